@@ -34,7 +34,7 @@ def published(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with published(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
 
 def write_json(path: Path, value: object) -> None:
@@ -43,3 +43,9 @@ def write_json(path: Path, value: object) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def code_digest(*sources: str | Path) -> str:
+    """Of Python files and folders: part of a cache key, so that no entry outlives its code."""
+    files = [file for path in map(Path, sources) for file in sorted(path.rglob("*.py")) or [path]]
+    return digest(*map(file_digest, files))

@@ -55,6 +55,14 @@ def build_network(settings: NetworkSettings, class_count: int) -> keras.Model:
     return keras.Model(pixels, logits, name=settings.backbone)
 
 
+def check_weights(settings: NetworkSettings) -> None:
+    """Raise now what building the network would raise, perhaps hours from now."""
+    if settings.weights_path is None and isinstance(settings.layout, Timm):
+        weights_file(settings)
+    else:
+        build_network(settings, class_count=2)
+
+
 def _timm_blocks(x: Tensor, layout: Timm, settings: NetworkSettings) -> list[Tensor]:
     blocks = list(islice(layout.blocks(x), settings.depth))
     try:

@@ -1,5 +1,6 @@
 """What a network is, apart from how it is trained."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -23,6 +24,7 @@ class HeadLayer(Settings):
 class NetworkSettings(Settings):
     backbone: str
     weights: str = "huggingface"
+    weights_hash: str | None = None  # of a weights file, so that DVC sees a new one
     size: int = Field(default=224, le=1024)
     fit: Literal["stretch", "pad"] = "stretch"
     frozen_blocks: NonNegativeInt = 0
@@ -38,15 +40,22 @@ class NetworkSettings(Settings):
         return self.frozen_blocks + self.trained_blocks
 
     @property
+    def weights_path(self) -> Path | None:
+        """The user's own file, if the weights come from one."""
+        return Path(self.weights) if self.weights.endswith((".h5", ".safetensors")) else None
+
+    @property
     def layout(self) -> Timm | KerasApplication:
         """The family of the weights decides the layout."""
         backbone = BACKBONES[self.backbone]
         layout: Timm | KerasApplication | None
         if self.weights == "keras" or self.weights.endswith(".h5"):
             layout, other = backbone.keras, "huggingface"
-        elif self.weights == "huggingface" or self.weights.endswith(".safetensors"):
-            layout, other = backbone.timm, "keras"
-        elif self.weights.startswith(HUB_PREFIX):
+        elif (
+            self.weights == "huggingface"
+            or self.weights_path
+            or self.weights.startswith(HUB_PREFIX)
+        ):
             layout, other = backbone.timm, "keras"
         else:
             raise ValueError(

@@ -6,14 +6,14 @@ kernel: Keras's own casts to float32 and takes a dozen passes over memory.
 """
 
 from collections import Counter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from cxrstack.networks.backbone import Tensor
+from cxrstack.networks.device import Precision
 from cxrstack.networks.runtime import ON_TENSORFLOW, keras
 
-Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
 layers = keras.layers
 
 
@@ -50,7 +50,10 @@ class ConstantConv(layers.Layer):
         if norm is not None:
             gain = 1 / np.sqrt(norm.moving_variance.numpy() + norm.epsilon)
             gain = gain * norm.gamma.numpy() if norm.scale else gain
-            kernel, bias = kernel * gain, (bias - norm.moving_mean.numpy()) * gain + norm.beta.numpy()
+            kernel, bias = (
+                kernel * gain,
+                (bias - norm.moving_mean.numpy()) * gain + norm.beta.numpy(),
+            )
         self.kernel, self.bias = kernel.astype(self.compute_dtype), bias.astype(self.compute_dtype)
         self.geometry = conv.strides, conv.padding, "channels_last", conv.dilation_rate
         self.activation = conv.activation

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from cxrstack.errors import UserError
+from cxrstack.files import file_digest
 from cxrstack.networks.backbone import Timm
 from cxrstack.networks.settings import HUB_PREFIX, NetworkSettings
 
@@ -16,9 +17,11 @@ def weights_file(settings: NetworkSettings) -> Path | None:
         return _download(settings.weights.removeprefix(HUB_PREFIX))
     if settings.weights == "huggingface" and isinstance(settings.layout, Timm):
         return _download(settings.layout.repository)
-    path = Path(settings.weights).expanduser()
+    path = Path(settings.weights)
     if not path.is_file():
         raise UserError(f"The weights file {path} does not exist: correct the model's `weights`.")
+    if settings.weights_hash not in (None, file_digest(path)):
+        raise UserError(f"The weights file {path} has changed: use `cxrstack run` to take it up.")
     return path
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import Field
 
-from cxrstack.data import perturbations
+from cxrstack.data.images import perturbations
 from cxrstack.settings import Fraction, Settings
 
 FILTERS = list(Image.Resampling)

@@ -1,0 +1,2 @@
+# Synthetic radiographs, drawn by the phantom stage.
+path: artifacts/phantom

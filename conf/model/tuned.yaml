@@ -1,0 +1,10 @@
+# How the fast recipe trains any backbone. docs/recipes.md gives the reasons.
+size: 160
+head: [{batch_norm: true}]
+epochs: 11
+revisit: 0.2
+views: 3
+augmentation: {acquisition_noise: true}
+batch_size: 16
+learning_rate: 1e-3
+schedule: {name: one_cycle}

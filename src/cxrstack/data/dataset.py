@@ -1,0 +1,73 @@
+"""The split as the later stages see it: no paths, so moving or renaming files retrains nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image
+
+from cxrstack.data.images.reading import Unreadable
+from cxrstack.data.images.store import ImageStore
+from cxrstack.errors import UserError
+from cxrstack.files import digest, read_json, write_json
+
+COLUMNS = ["image", "label", "group", "split"]
+ImageLoader = Callable[[str], Image.Image]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rows: pd.DataFrame  # `label` is an index into `classes`
+    classes: list[str]  # of two, the positive one is last
+    weighted: bool
+    synthetic: bool
+
+    @classmethod
+    def from_split(
+        cls, images: pd.DataFrame, classes: list[str], weighted: bool, synthetic: bool
+    ) -> Self:
+        rows = images.assign(label=images.label.map(classes.index))[COLUMNS]
+        return cls(rows.sort_values(COLUMNS, ignore_index=True), classes, weighted, synthetic)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        stored = read_json(path)
+        return cls(**stored | {"rows": pd.DataFrame(stored["rows"])})
+
+    def save(self, path: Path) -> None:
+        write_json(path, vars(self) | {"rows": self.rows.to_dict("list")})
+
+    @property
+    def hash(self) -> str:
+        return digest(self.rows.to_dict("list"), self.classes, self.weighted)
+
+    def part(self, split: str) -> pd.DataFrame:
+        return self.rows[self.rows.split == split].reset_index(drop=True)
+
+    def weights(self, part: pd.DataFrame) -> NDArray[np.float32]:
+        """One for each row, with mean 1. Weighted, every class has the same sum."""
+        counts = part.label.map(part.label.value_counts()).to_numpy(np.float32)
+        inverse = 1 / counts if self.weighted else np.ones_like(counts)
+        return inverse / inverse.mean()
+
+
+def image_loader(ingested: pd.DataFrame, store: ImageStore) -> ImageLoader:
+    """Load images by their key, from the store or else from the user's files."""
+    files = dict(
+        zip(ingested.image, zip(ingested.path, ingested["mask"], strict=True), strict=True)
+    )
+
+    def load(key: str) -> Image.Image:
+        path, mask = files[key]
+        try:
+            if (stored := store.load(path, mask)).facts.image == key:
+                return stored.image
+        except Unreadable:
+            pass
+        raise UserError(f"{path} has changed since it was ingested: run `dvc repro` again.")
+
+    return load

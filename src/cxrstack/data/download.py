@@ -1,0 +1,40 @@
+"""Bring a Kaggle data set into data/, and keep data.dvc true to that folder."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from omegaconf import OmegaConf
+
+from cxrstack.errors import UserError
+from cxrstack.terminal import say
+
+DATA, POINTER = Path("data"), Path("data.dvc")
+
+
+def download(handle: str, folder: Path) -> None:
+    """The folder appears only when it is whole."""
+    if folder.exists():
+        return
+    import kagglehub
+
+    say(f"Downloading {handle} from Kaggle into {folder}. Its own terms of use apply.")
+    draft = Path(".cache/downloads") / handle
+    try:
+        kagglehub.dataset_download(handle, output_dir=str(draft), force_download=True)
+    except Exception as error:  # kagglehub, its HTTP client and the disk each raise their own
+        raise UserError(
+            f"{handle} could not be downloaded from Kaggle ({type(error).__name__}): check the "
+            f"connection, or download it yourself and unpack it as {folder}."
+        ) from error
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    os.replace(draft, folder)
+
+
+def start_data_folder() -> None:
+    """A fresh data.dvc names an empty folder. `dvc pull` fails until the cache has that too."""
+    pointer = OmegaConf.load(POINTER) if POINTER.exists() else None
+    if pointer and pointer.outs[0].nfiles == 0 and not DATA.exists():
+        DATA.mkdir()
+        subprocess.run([sys.executable, "-m", "dvc", "commit", "-q", "-f", POINTER], check=True)

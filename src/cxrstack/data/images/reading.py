@@ -1,0 +1,153 @@
+"""The one reader behind training and prediction: any supported file to 8-bit grey, bones white."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+MAX_PIXELS = 80_000_000  # the largest detectors have about 20 million
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom"}
+DEEP_GREY_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
+TIFF_BITS, TIFF_PHOTOMETRIC, WHITE_IS_ZERO = 258, 262, 0
+ORIENTATION = 0x0112
+LUMA = (0.299, 0.587, 0.114)
+
+warnings.filterwarnings("ignore", module=r"PIL|pydicom")  # on headers that bend their standard
+
+
+class Unreadable(Exception):
+    """Why a file is no usable image, in a few words."""
+
+
+@dataclass(frozen=True)
+class Radiograph:
+    image: Image.Image
+    patient: str = ""
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def read_radiograph(path: Path) -> Radiograph:
+    try:
+        if is_dicom(path):
+            return _read_dicom(path)
+        try:
+            return Radiograph(_read_picture(path))
+        except UnidentifiedImageError:
+            if path.suffix.lower() not in (".dcm", ".dicom"):
+                raise Unreadable("not a PNG, JPEG, TIFF, BMP, WebP or DICOM image") from None
+            return _read_dicom(path)  # old exports lack the preamble
+    except Unreadable:
+        raise
+    except FileNotFoundError:
+        raise Unreadable("missing") from None
+    except PermissionError:
+        raise Unreadable("no permission to read it") from None
+    except Image.DecompressionBombError:
+        raise _too_large() from None
+    except Exception as error:  # every decoder has its own exceptions for a damaged file
+        raise Unreadable(f"damaged or unsupported: {error}".splitlines()[0]) from error
+
+
+def to_grey(image: Image.Image) -> Image.Image:
+    """Upright and opaque: what was transparent is black."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode in DEEP_GREY_MODES:
+        return Image.fromarray(to_eight_bits(np.asarray(image)))
+    # A grey file's one transparent value is a level of the picture like any other.
+    if image.mode != "L" and image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return image.convert("L")
+
+
+def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Keep the top eight of the bits that the data uses, whatever its file has room for."""
+    if values.ndim == 3:
+        colours = values[..., :3] @ LUMA if values.shape[-1] > 2 else values[..., 0]
+        values = np.rint(colours).astype(values.dtype)
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        values = np.rint(values * 255 if values.min() >= 0 and values.max() <= 1 else values)
+    values = values.astype(np.int64)
+    values -= min(0, values.min())
+    # A burnt-in marker at full scale is far above the anatomy, and must not darken it.
+    ceiling = max(255, 4 * np.quantile(values[::4, ::4], 0.98))
+    used_bits = int(values.max(where=values <= ceiling, initial=0)).bit_length()
+    return (values >> max(0, used_bits - 8)).clip(max=255).astype(np.uint8)
+
+
+def _read_picture(path: Path) -> Image.Image:
+    with Image.open(path, formats=FORMATS) as image:
+        _check_size(*image.size)
+        tags = getattr(image, "tag_v2", {})
+        deep = max(tags.get(TIFF_BITS, [0])) > 8 or any(";16B" in str(t.args) for t in image.tile)
+        if deep and image.mode not in DEEP_GREY_MODES:
+            return _read_deep_colour(path, image)
+        grey = to_grey(image)
+        inverted = deep and tags.get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO
+        return ImageOps.invert(grey) if inverted else grey
+
+
+def _read_deep_colour(path: Path, header: Image.Image) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data black."""
+    import imagecodecs
+
+    decode = imagecodecs.png_decode if header.format == "PNG" else imagecodecs.tiff_decode
+    image = Image.fromarray(to_eight_bits(np.asarray(decode(path.read_bytes()))))
+    image.getexif()[ORIENTATION] = header.getexif().get(ORIENTATION, 1)
+    return to_grey(image)
+
+
+def _read_dicom(path: Path) -> Radiograph:
+    import pydicom
+    from pydicom.pixels import apply_color_lut, apply_modality_lut
+
+    header = pydicom.dcmread(path, force=True)
+    if "Rows" not in header:
+        raise Unreadable("a DICOM file without an image")
+    if int(header.get("NumberOfFrames") or 1) > 1:
+        raise Unreadable("a DICOM series of several frames, not one radiograph")
+    _check_size(header.Columns, header.Rows)
+    header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    values = header.pixel_array
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        values = apply_color_lut(values, header)
+    if values.ndim == 3:
+        pixels = to_eight_bits(values)
+    else:
+        pixels = _displayed(apply_modality_lut(values, header), header)
+    if header.PhotometricInterpretation == "MONOCHROME1":
+        pixels = 255 - pixels
+    return Radiograph(Image.fromarray(pixels), str(header.get("PatientID") or ""))
+
+
+def _displayed(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
+    """Apply the first VOI table or window, as a viewer does."""
+    from pydicom.pixels import apply_voi, apply_windowing
+
+    if header.get("VOILUTSequence"):
+        bits = header.VOILUTSequence[0].LUTDescriptor[2]
+        shown, black, white = apply_voi(values.astype(np.int64), header), 0, 2**bits - 1
+    elif header.get("WindowCenter") is not None and header.get("WindowWidth"):
+        shown = apply_windowing(values, header)
+        black, white = apply_windowing(np.array([-np.inf, np.inf]), header)
+    else:
+        return to_eight_bits(values)
+    return np.rint(255 * (shown.astype(np.float32) - black) / (white - black)).astype(np.uint8)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large()
+
+
+def _too_large() -> Unreadable:
+    return Unreadable(f"over the limit of {MAX_PIXELS // 10**6} million pixels")

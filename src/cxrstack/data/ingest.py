@@ -1,0 +1,74 @@
+"""Open every listed image once, and describe the data set in one table."""
+
+import os
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cxrstack.data.images.framing import Pixels
+from cxrstack.data.images.reading import Unreadable
+from cxrstack.data.images.store import THUMBNAIL_SIDE, Facts, ImageStore
+from cxrstack.data.sources.names import patient_key
+from cxrstack.data.sources.settings import DataSettings
+from cxrstack.errors import UserError, some_of
+from cxrstack.parallel import chunks, prefetch
+from cxrstack.terminal import progress
+
+UNREADABLE = "unreadable: "
+CHUNK = 32
+TRIM_EVERY = 1000  # chunks
+
+
+def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixels]:
+    """The listing with each image's facts, and a thumbnail for each of its rows."""
+    rows = np.flatnonzero(listing.left_out == "")
+    paths, masks = listing.path.tolist(), listing["mask"].tolist()
+    thumbnails = np.zeros((len(listing), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
+
+    def read(row: int) -> dict[str, object]:
+        try:
+            stored = store.load(paths[row], masks[row])
+        except Unreadable as error:
+            return {"left_out": f"{UNREADABLE}{error}"}
+        thumbnails[row] = stored.thumbnail
+        return {name: str(value) for name, value in asdict(stored.facts).items()}
+
+    records = []
+    parts = chunks(len(rows), CHUNK)
+    results = prefetch(lambda part: [read(rows[at]) for at in part], parts)
+    for number, result in enumerate(progress(results, "Reading images", len(parts))):
+        records += result
+        if store.cache and number % TRIM_EVERY == 0:
+            store.cache.trim()
+    names = [*(field.name for field in fields(Facts)), "left_out"]
+    facts = pd.DataFrame(records, rows, names).reindex(listing.index).fillna("").astype(str)
+    patients = listing.patient.map(patient_key)
+    facts["patient"] = patients.where(patients != "", facts.patient.map(patient_key))
+    facts["left_out"] += listing.left_out
+    return listing.assign(**facts), thumbnails
+
+
+def refuse_unreadable(images: pd.DataFrame) -> None:
+    broken = images[images.left_out.str.startswith(UNREADABLE)]
+    if len(broken):
+        named = broken.path + " (" + broken.left_out.str.removeprefix(UNREADABLE) + ")"
+        raise UserError(
+            f"{len(broken):,} of the images cannot be read, {some_of(named, 3)}: replace or "
+            "remove them, or set data.unreadable=skip."
+        )
+
+
+def refuse_unwatched(listing: pd.DataFrame, data: DataSettings) -> None:
+    """DVC reruns the pipeline only for images under data.path or data.images."""
+    watched = [Path(os.path.abspath(folder)) for folder in (data.path, data.images) if folder]
+    for folder in listing.path[listing.left_out == ""].map(os.path.dirname).unique():
+        path = Path(os.path.abspath(folder))
+        if any(map(path.is_relative_to, watched)):
+            continue
+        if listing.path[listing.path.map(os.path.dirname) == folder].map(os.path.isfile).any():
+            raise UserError(
+                f"{data.path} names images in {folder}, where DVC would not see them change: set "
+                "data.images to a folder that holds them all."
+            )

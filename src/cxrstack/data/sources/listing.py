@@ -1,0 +1,74 @@
+"""List a data set, in whichever form it comes, without opening an image."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from cxrstack.data.sources import covidx
+from cxrstack.data.sources.folders import list_folders
+from cxrstack.data.sources.labels import apply_labels
+from cxrstack.data.sources.locating import Locator
+from cxrstack.data.sources.names import plain, split_named
+from cxrstack.data.sources.radiography import sources_from_sheets
+from cxrstack.data.sources.settings import DataSettings
+from cxrstack.data.sources.tables import read_table
+from cxrstack.errors import UserError
+
+# `left_out` says why a row is not used. It is empty for one that is.
+COLUMNS = ["path", "label", "patient", "source", "split", "mask", "left_out"]
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+UNLABELLED = "unlabelled"
+
+
+def list_images(settings: DataSettings) -> pd.DataFrame:
+    path = Path(settings.path)
+    if not path.exists():
+        raise UserError(f"{path} does not exist: set data.path to a folder or a label table.")
+    if lists := covidx.lists_at(path):
+        # A list given alone is the whole data set, and is split like any other.
+        tables = [_located(covidx.read_list(each, path.is_dir()), each, settings) for each in lists]
+        listing = pd.concat(tables)
+    elif path.is_dir():
+        chosen = set(map(plain, [*(settings.classes or ()), *settings.rename]))
+        listing = list_folders(path, chosen)
+        listing["source"] = sources_from_sheets(path, listing.path).fillna(listing.source)
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        listing = _located(read_table(path, settings), path, settings)
+    else:
+        raise UserError(f"{path} is no folder, CSV or xlsx file: set data.path to one of those.")
+    carried = [name for name in listing if name not in COLUMNS]
+    if len(carried) < len(set(settings.carry)):
+        raise UserError(f"{path} has no columns to carry: give a label table, or data.carry=[].")
+    listing = listing.reindex(columns=COLUMNS + carried, fill_value="").reset_index(drop=True)
+    listing["source"] = listing.source.groupby(listing.source.map(plain)).transform("first")
+    return apply_labels(listing, settings)
+
+
+def _located(table: pd.DataFrame, file: Path, settings: DataSettings) -> pd.DataFrame:
+    images = Path(settings.images) if settings.images not in (None, settings.path) else None
+    if images and not images.is_dir():
+        raise UserError(f"{images} is no folder: set data.images to the folder of the images.")
+    if (table.path == "").any():
+        row = table.index[table.path == ""][0]
+        raise UserError(f"Row {row} of {file} names no file: fill it in, or delete the row.")
+    locator = Locator(file, images)
+    table["path"] = locator.locate_all(table.path)
+    if "mask" in table:
+        table["mask"] = locator.locate_all(table["mask"])
+    if "label" not in table:
+        table["label"] = UNLABELLED
+    if "split" in table:
+        splits = table.split.map(lambda name: name and split_named(name))
+        if splits.isna().any():
+            row = table.index[splits.isna()][0]
+            raise UserError(
+                f"Row {row} of {file} has the split {table.split[row]!r}: write train, val or "
+                "test, or leave the cell empty."
+            )
+        table["split"] = splits
+    table["left_out"] = table.label.map(lambda label: "" if label else "without a label")
+    repeated = table.duplicated(
+        [name for name in ("path", "label", "split", "patient") if name in table]
+    )
+    table.loc[repeated, "left_out"] = "listed twice"
+    return table

@@ -1,0 +1,102 @@
+"""Find twins: one radiograph saved twice, perhaps rescaled, re-contrasted, cropped or mirrored.
+
+All chests look alike from afar, so a cropped twin correlates less than many a stranger does.
+A coarse search under each of several crops proposes pairs. Each pair is then aligned, and judged
+by its fine detail, which two people do not share.
+"""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrstack.data.images.framing import Pixels
+from cxrstack.data.splits.alignment import detail_correlation, sampler
+from cxrstack.parallel import chunks, prefetch
+
+Floats = NDArray[np.float32]
+Pairs = NDArray[np.int64]
+
+# A crop is the span, from 0 to 1, that it keeps of the rows and of the columns.
+SPANS = [(0.025, 0.975), (0.025, 0.92), (0.08, 0.975), (0.08, 0.92)]
+CROPS = np.array([((0, 1), (0, 1)), *product(SPANS, SPANS)], np.float32)
+GRID = 12
+DIMENSIONS = 64
+NEIGHBOURS = 4
+LISTS_SEARCHED = 8
+CANDIDATE_SIMILARITY = 0.6
+CANDIDATES_PER_IMAGE = 3
+SAME_RADIOGRAPH = 0.9
+SAME_CHEST = 0.8  # between the two lie repeat exposures of one patient
+CHUNK = 512
+
+
+def twin_pairs(thumbnails: Pixels) -> tuple[Pairs, Pairs]:
+    """Positions in `thumbnails`: the twins, and all pairs that seem to show one chest."""
+    if len(thumbnails) < 2:
+        return np.empty((0, 2), np.int64), np.empty((0, 2), np.int64)
+    pairs, crops, mirrored = _candidates(thumbnails)
+
+    def verify(part: range) -> Floats:
+        whole, cropped = thumbnails[pairs[part, 0]], thumbnails[pairs[part, 1]]
+        cropped = np.where(mirrored[part, None, None], cropped[..., ::-1], cropped)
+        return detail_correlation(whole, cropped, CROPS[crops[part]])
+
+    correlations = np.concatenate([[], *prefetch(verify, chunks(len(pairs), 64))])
+    return pairs[correlations > SAME_RADIOGRAPH], pairs[correlations > SAME_CHEST]
+
+
+def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
+    """Pairs of an image and a possible crop of it, with that crop and whether it is mirrored."""
+    import faiss
+
+    count = len(thumbnails)
+    sample = _grids(thumbnails[:: 1 + count // 2000], CROPS).reshape(-1, GRID, GRID)
+    sample = np.concatenate([sample, sample[..., ::-1]]).reshape(-1, GRID**2)
+    mean = sample.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
+    # Whitening takes out the anatomy that everyone has, and leaves what is one person's.
+    whiten = (axes[:, -DIMENSIONS:] / np.sqrt(variances[-DIMENSIONS:] + 1e-6)).astype(np.float32)
+
+    def describe(grids: Floats) -> Floats:
+        return _unit((grids.reshape(-1, GRID**2) - mean) @ whiten)
+
+    whole = np.concatenate([_grids(thumbnails[part], CROPS[:1]) for part in chunks(count, CHUNK)])
+    known = describe(np.concatenate([whole, whole[..., ::-1]]))
+    lists = int(np.sqrt(len(known))) * 2 if count > 2000 else 1
+    index = faiss.index_factory(DIMENSIONS, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 64
+    index.nprobe = LISTS_SEARCHED
+    index.train(known)
+    index.add(known)
+
+    found = []
+    for part in chunks(count, CHUNK):
+        similarity, hits = index.search(describe(_grids(thumbnails[part], CROPS)), NEIGHBOURS)
+        query, _ = place = np.nonzero(similarity > CANDIDATE_SIMILARITY)
+        first, crop = np.divmod(query, len(CROPS))
+        mirrored, second = np.divmod(hits[place], count)
+        rows = np.column_stack([first + part.start, second, mirrored, crop])
+        found.append((rows, similarity[place]))
+    rows, similarity = map(np.concatenate, zip(*found, strict=True))
+    table = pd.DataFrame(
+        rows[np.argsort(-similarity, kind="stable")],
+        columns=["whole", "cropped", "mirrored", "crop"],
+    )
+    table = table[table.whole != table.cropped]
+    pair = np.minimum(table.whole, table.cropped) * count + np.maximum(table.whole, table.cropped)
+    best = table[~pair.duplicated()].groupby("cropped").head(CANDIDATES_PER_IMAGE)
+    return best[["whole", "cropped"]].to_numpy(), best.crop.to_numpy(), best.mirrored.to_numpy(bool)
+
+
+def _grids(thumbnails: Pixels, crops: Floats) -> Floats:
+    """Each image under each crop, as a small grid of unit length."""
+    rows, columns = (sampler(crops[:, axis], GRID, blur=2.5) for axis in (0, 1))
+    grids = rows @ thumbnails[:, None].astype(np.float32) @ columns.swapaxes(1, 2)
+    flat = grids.reshape(-1, GRID**2)
+    return _unit(flat - flat.mean(axis=1, keepdims=True)).reshape(grids.shape)
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-3)

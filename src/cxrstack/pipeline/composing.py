@@ -1,0 +1,106 @@
+"""Apply Hydra overrides to params.yaml, which every way of running starts from."""
+
+import os
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, OverrideParseException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from cxrstack.config import check
+from cxrstack.data.sources.settings import DataSettings
+from cxrstack.errors import UserError
+from cxrstack.settings import Settings
+
+CONF = Path("conf")
+# What choosing from a group replaces. The rest of params.yaml stays as it is.
+GROUP_SECTIONS = {
+    "experiment": ("experiment", "split", "models", "meta", "select", "phantom"),
+    "data": ("data",),
+}
+PATH_SETTINGS = ("data.path", "data.images", ".weights")
+
+
+class OnlyData(Settings):
+    data: DataSettings
+
+
+def apply_overrides(current: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    """`current` is empty where there is no params.yaml, and the defaults in conf/ then apply."""
+    given = {text.partition("=")[0]: text.partition("=")[2] for text in overrides}
+    groups = {name: _option(name, given[name]) for name in GROUP_SECTIONS if name in given}
+    values = [text for text in overrides if text.partition("=")[0] not in groups]
+    with initialize_config_dir(str(CONF.absolute()), version_base="1.3"):
+        presets = _compose("config", [f"{name}={option}" for name, option in groups.items()])
+        start = deepcopy(current or presets)
+        for section in (section for name in groups for section in GROUP_SECTIONS[name]):
+            start[section] = presets[section]
+        if "experiment" in groups and "seed" in current.get("split", {}):
+            start["split"]["seed"] = current["split"]["seed"]
+        if "data" not in groups and given.get("data.path") not in (
+            None,
+            start.get("data", {}).get("path"),
+        ):
+            start["data"] = {}  # the last set's classes and columns say nothing of this one
+        for name, model in start.get("models", {}).items():
+            schedule = given.get(f"models.{name}.schedule.name")
+            if schedule and schedule != model.get("schedule", {}).get("name"):
+                model["schedule"] = {}  # each schedule has its own settings
+        return _override(start, values)
+
+
+def data_settings(path: Path, overrides: list[str]) -> DataSettings:
+    """For a command that reads a data set, and needs no repo."""
+    with initialize(version_base="1.3"):
+        values = _override({"data": {}}, overrides)
+    values["data"]["path"] = str(path)
+    return check(values, OnlyData).data
+
+
+def _override(start: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    ConfigStore.instance().store("params", start)
+    return _compose("params", list(map(_as_hydra_reads_it, overrides)))
+
+
+def _option(group: str, name: str) -> str:
+    options = sorted(file.stem for file in (CONF / group).glob("*.yaml"))
+    if name not in options:
+        own = ", or give your own images as data.path=" if group == "data" else ""
+        raise UserError(f"There is no {group}={name}: choose one of {', '.join(options)}{own}.")
+    return name
+
+
+def _as_hydra_reads_it(text: str) -> str:
+    """Quote what Hydra's grammar would trip on, and leave unknown keys to the settings' check."""
+    key, equals, value = text.partition("=")
+    if not equals and not key.startswith("~"):
+        raise UserError(f"{text!r} is no setting: write key=value, as in data.path={text}.")
+    if "${" in value:
+        raise UserError(f"{key} holds '${{', which DVC would take for a variable: rename it.")
+    if value[:1] not in ("'", '"') and value != "null" and key.endswith(PATH_SETTINGS):
+        value = QuotedString(os.path.expanduser(value), Quote.single).with_quotes()
+    text = f"{'' if key.startswith(('+', '~')) else '++'}{key}{equals}{value}"
+    try:
+        override = OverridesParser.create().parse_override(text)
+    except OverrideParseException as error:
+        raise UserError(
+            f"Hydra cannot read the value of {key}: put quotes around each name, as in "
+            "\"data.classes=['A (old)','B']\"."
+        ) from error
+    if override.is_sweep_override():
+        raise UserError(f"{key} has several values: give one, or a list in [brackets].")
+    return text
+
+
+def _compose(name: str, overrides: list[str]) -> dict[str, Any]:
+    try:
+        return OmegaConf.to_container(compose(name, overrides), resolve=True)  # type: ignore[return-value]
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(" ".join(str(error).split("Config search path")[0].split())) from error

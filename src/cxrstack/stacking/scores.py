@@ -1,0 +1,28 @@
+"""Cached class probabilities: one row for each image, and a named column for each class."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrstack.files import write_text
+
+Probabilities = NDArray[np.float64]
+
+
+def columns(classes: list[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
+
+
+def write_scores(
+    path: Path, images: Sequence[str], scores: Probabilities, classes: list[str]
+) -> None:
+    table = pd.DataFrame(scores, pd.Index(images, name="image"), columns(classes))
+    write_text(path, table[~table.index.duplicated()].to_csv(lineterminator="\n"))
+
+
+def read_scores(path: Path, images: Sequence[str], classes: list[str]) -> Probabilities:
+    table = pd.read_csv(path, dtype={"image": str}, float_precision="round_trip")
+    return table.set_index("image").loc[images, columns(classes)].to_numpy()

@@ -1,0 +1,53 @@
+"""Which images an epoch sees, and in which view.
+
+After one epoch a network has most images right, and learns next to nothing from them. With
+`revisit` below 1, later epochs draw that share of the images, the hard ones most often.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cxrstack.training.settings import ModelSettings
+
+FEWEST_REVISITED = 1024  # a small set needs every step that it can get
+EASY_WEIGHT = 0.03
+MEMORY = 0.3  # an image that was hard in one view stays suspect after an easy one
+
+
+def steps_per_epoch(count: int, settings: ModelSettings) -> list[int]:
+    later = max(round(count * settings.revisit), min(count, FEWEST_REVISITED))
+    return [math.ceil(n / settings.batch_size) for n in [count] + [later] * (settings.epochs - 1)]
+
+
+@dataclass
+class Sampler:
+    seed: int
+    errors: NDArray[np.float64]  # the probability last given to the wrong classes
+    visits: NDArray[np.int64]
+
+    @classmethod
+    def start(cls, count: int, seed: int) -> Self:
+        return cls(seed, np.zeros(count), np.zeros(count, np.int64))
+
+    def draw(self, epoch: int, steps: int, batch_size: int) -> NDArray[np.int64]:
+        """A row of images for each step. The last batch is filled with repeats."""
+        random = np.random.default_rng([self.seed, epoch])
+        # Gumbel noise on the log weights draws without replacement.
+        keys = np.log(np.sqrt(self.errors) + EASY_WEIGHT) + random.gumbel(size=len(self.errors))
+        chosen = random.permutation(np.argsort(-keys)[: steps * batch_size])
+        return np.resize(chosen, (steps, batch_size))
+
+    def views(self, count: int | None) -> NDArray[np.int64]:
+        """Each image takes the kept views in turn. With no count, every visit has a new one."""
+        random = np.random.default_rng(self.seed)
+        if count is None:
+            return self.visits + random.integers(1, 2**31)
+        return (self.visits + random.integers(count, size=len(self.visits))) % count
+
+    def record(self, rows: NDArray[np.int64], losses: NDArray[np.float32]) -> None:
+        self.errors[rows] = np.maximum(-np.expm1(-losses), MEMORY * self.errors[rows]).clip(0)
+        self.visits[rows] += 1

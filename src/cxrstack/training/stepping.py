@@ -1,0 +1,75 @@
+"""One optimiser step, on the tuned copy of a network's trained part."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cxrstack.networks.backbone import Tensor
+from cxrstack.networks.device import Precision
+from cxrstack.networks.runtime import keras
+from cxrstack.networks.scoring import Arrays, packed
+from cxrstack.networks.tuned import for_training
+from cxrstack.training.settings import ModelSettings
+
+ADAM_EPSILON = 1e-8
+
+
+class LastLogits(keras.metrics.Metric):
+    """Keras returns only a batch's mean loss, and the sampler needs each image's."""
+
+    def __init__(self, shape: tuple[int, int]):
+        super().__init__()
+        self.logits = self.add_variable(shape, "zeros")
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+        self.logits.assign(y_pred)
+
+    def result(self) -> Tensor:
+        return self.logits[0, 0]
+
+
+def optimizer(settings: ModelSettings) -> keras.Optimizer:
+    if settings.optimizer == "sgd":
+        return keras.optimizers.SGD(settings.learning_rate, settings.momentum)
+    return keras.optimizers.Adam(settings.learning_rate, settings.momentum, epsilon=ADAM_EPSILON)
+
+
+class Stepper:
+    def __init__(self, trained_part: keras.Model, settings: ModelSettings, precision: Precision):
+        self.model = for_training(trained_part, precision)
+        self.last = LastLogits((settings.batch_size, self.model.output.shape[-1]))
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        # XLA halves the speed of training on a CPU.
+        self.model.compile(optimizer(settings), loss, metrics=[self.last], jit_compile=False)
+        self.model.optimizer.build(self.model.trainable_variables)
+
+    def __call__(
+        self, inputs: Arrays, labels: NDArray[Any], weights: NDArray[Any], rate: float
+    ) -> NDArray[Any]:
+        """Train on one batch, and return its logits."""
+        self.model.optimizer.learning_rate = rate
+        with self._statistics_from_this_batch() if self.is_new else nullcontext():
+            self.model.train_on_batch(packed(self.model, inputs), labels, weights)
+        return self.last.logits.numpy()
+
+    @property
+    def is_new(self) -> bool:
+        return int(self.model.optimizer.iterations.numpy()) == 0
+
+    @contextmanager
+    def _statistics_from_this_batch(self) -> Iterator[None]:
+        """A short run would otherwise end with its batch norms still partly at their start."""
+        averages = [
+            (average, layer.momentum)
+            for layer in self.model.layers
+            if isinstance(layer, keras.layers.BatchNormalization)
+            for average in (layer.moving_mean, layer.moving_variance)
+        ]
+        for average, _ in averages:
+            average.assign(np.zeros(average.shape, np.float32))
+        yield
+        for average, momentum in averages:
+            average.assign(average.numpy() / (1 - momentum))

@@ -1,0 +1,175 @@
+"""Train one base model. Stopped and started again, it ends as an unbroken run would."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cxrstack.data.images
+import cxrstack.networks
+from cxrstack.cache import WorkCache
+from cxrstack.data.dataset import Dataset, ImageLoader
+from cxrstack.errors import UserError
+from cxrstack.files import code_digest, digest, file_digest, published
+from cxrstack.networks.device import chosen_precision, describe
+from cxrstack.networks.network import build_network, split_frozen
+from cxrstack.networks.runtime import keras
+from cxrstack.networks.scoring import run
+from cxrstack.networks.tuned import for_inference
+from cxrstack.networks.weights import weights_file
+from cxrstack.parallel import chunks, prefetch
+from cxrstack.terminal import duration, progress, say
+from cxrstack.training.history import VALIDATION_LOSS, History, figures, losses
+from cxrstack.training.resuming import ResumePoint
+from cxrstack.training.sampling import Sampler, steps_per_epoch
+from cxrstack.training.schedules import Progress
+from cxrstack.training.settings import ModelSettings
+from cxrstack.training.stepping import Stepper
+from cxrstack.training.views import Views
+
+CODE = code_digest(
+    *cxrstack.data.images.__path__, *cxrstack.networks.__path__, Path(__file__).parent
+)
+CURVE_IMAGES = 256  # of the holdout part, where its loss is only drawn and chooses nothing
+LONG_RUN_SECONDS = 300
+TIMED_STEPS = range(2, 7)  # the first steps trace the graph
+
+
+class Trainer:
+    def __init__(
+        self,
+        name: str,
+        settings: ModelSettings,
+        dataset: Dataset,
+        load: ImageLoader,
+        seed: int,
+        cache: WorkCache,
+    ):
+        self.name, self.settings, self.dataset, self.cache = name, settings, dataset, cache
+        self.precision = chosen_precision(settings.precision)
+        self.train, self.validation = dataset.part("train"), _validation_part(dataset, settings)
+        self.steps = steps_per_epoch(len(self.train), settings)
+
+        file = weights_file(settings)
+        pooled = [block for block in settings.pooled_blocks if block <= settings.frozen_blocks]
+        self.front_key = digest(
+            *(CODE, self.precision, settings.backbone, file and file_digest(file)),
+            *(
+                settings.size,
+                settings.fit,
+                settings.frozen_blocks,
+                pooled,
+                settings.trained_blocks == 0,
+            ),
+        )
+        self.key = digest(self.front_key, name, settings.model_dump(), dataset.hash, seed)
+
+        own_seed = int(digest(name, seed), 16) % 2**31
+        keras.utils.set_random_seed(own_seed)
+        self.network = build_network(settings, len(dataset.classes))
+        front, self.trained_part = split_frozen(self.network)
+        front = front and for_inference(front, self.precision)
+        self.step = Stepper(self.trained_part, settings, self.precision)
+        self.sampler = Sampler.start(len(self.train), own_seed)
+        self.train_views = Views(self.train.image.tolist(), load, settings, front, settings.views)
+        self.validation_views = Views(self.validation.image.tolist(), load, settings, front, 1)
+        self.resume = ResumePoint(cache.path("resume", self.key), self.step.model, self.sampler)
+
+    def fit(self, folder: Path, report: Callable[[History], None]) -> History:
+        """Write `<member>.keras` files to `folder`. `report` gets the history after each epoch."""
+        with self.cache.lock(self.key), self.train_views, self.validation_views:
+            history = self.resume.restore()
+            start = f"resuming after epoch {len(history)}" if history else "training"
+            say(f"{self.name}: {start} on {len(self.train):,} images ({describe(self.precision)}).")
+            self.train_views.keep(self.cache, self.front_key, self.name)
+            self.validation_views.keep(self.cache, self.front_key, self.name)
+            left = sum(self.steps[len(history) :])
+            steps = self._timed(self._steps(history, report), left)
+            for _ in progress(steps, f"{self.name}, training", left):
+                pass
+            report(history)
+            members = self.settings.members(self.name)
+            for member, epoch in zip(members, kept_epochs(self.settings, history), strict=True):
+                self.trained_part.set_weights(self.resume.weights(epoch))
+                with published(folder / f"{member}.keras") as draft:
+                    self.network.save(draft)
+        return history
+
+    def _steps(self, history: History, report: Callable[[History], None]) -> Iterator[None]:
+        """Train the epochs that `history` lacks and add them to it, yielding after each step."""
+        settings = self.settings
+        labels, weights = self.train.label.to_numpy(), self.dataset.weights(self.train)
+        for epoch in range(len(history), settings.epochs):
+            order = self.sampler.draw(epoch, self.steps[epoch], settings.batch_size)
+            views = self.sampler.views(settings.views)[order]
+            batches = prefetch(
+                lambda both: self.train_views.batch(*both),
+                zip(order, views, strict=True),
+                threads=1,
+            )
+            rates, outputs = self._rates(epoch, history), []
+            for rows, inputs, rate in zip(order, batches, rates, strict=True):
+                outputs.append(self.step(inputs, labels[rows], weights[rows], rate))
+                self._check_finite(outputs[-1].sum(), epoch)
+                yield
+
+            rows, logits = order.ravel(), np.concatenate(outputs)
+            self.sampler.record(rows, losses(logits, labels[rows]))
+            trained = figures("train", logits, labels[rows], weights[rows])
+            history.append(
+                {"epoch": epoch + 1, "learning_rate": rates[0]} | trained | self._validate()
+            )
+            self._check_finite(history[-1][VALIDATION_LOSS], epoch)
+            self.resume.save(history, kept_epochs(settings, history))
+            report(history)
+
+    def _rates(self, epoch: int, history: History) -> list[float]:
+        before, count, total = sum(self.steps[:epoch]), self.steps[epoch], sum(self.steps)
+        seen = [row[VALIDATION_LOSS] for row in history]
+        points = (
+            Progress(epoch, self.settings.epochs, step / count, (before + step) / total, seen)
+            for step in range(count)
+        )
+        return [self.settings.schedule.rate(self.settings.learning_rate, at) for at in points]
+
+    def _validate(self) -> dict[str, float]:
+        parts = chunks(len(self.validation), 16)
+        batches = prefetch(
+            lambda part: self.validation_views.batch(part, [0] * len(part)), parts, 1
+        )
+        logits = np.concatenate([run(self.step.model, inputs, 16)[0] for inputs in batches])
+        labels = self.validation.label.to_numpy()
+        return figures("validation", logits, labels, self.dataset.weights(self.validation))
+
+    def _check_finite(self, value: float, epoch: int) -> None:
+        if not np.isfinite(value):
+            raise UserError(f"{self.name} diverged in epoch {epoch + 1}: lower its learning_rate.")
+
+    def _timed(self, steps: Iterator[None], total: int) -> Iterator[None]:
+        for number, _ in enumerate(steps):
+            if number == TIMED_STEPS.start:
+                started = time.monotonic()
+            elif number == TIMED_STEPS.stop:
+                seconds = (time.monotonic() - started) / len(TIMED_STEPS) * total
+                if seconds > LONG_RUN_SECONDS:
+                    say(
+                        f"{self.name} will take about {duration(seconds)}. If you stop it, the "
+                        "same command goes on from the last finished epoch."
+                    )
+            yield
+
+
+def kept_epochs(settings: ModelSettings, history: History) -> list[int]:
+    """The epochs, counted from 1, whose weights become members of the ensemble."""
+    if settings.keep == "best":
+        return [int(np.argmin([row[VALIDATION_LOSS] for row in history])) + 1]
+    return settings.snapshot_epochs or [settings.epochs]
+
+
+def _validation_part(dataset: Dataset, settings: ModelSettings) -> pd.DataFrame:
+    """The checkpoint part or, where the split has none, the holdout part in that role too."""
+    part = dataset.part("checkpoint")
+    part = part if len(part) else dataset.part("holdout")
+    return part if settings.chooses_on_validation else part.head(CURVE_IMAGES)  # in hash order

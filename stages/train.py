@@ -1,0 +1,29 @@
+"""Train one base model."""
+
+from cxrstack.cache import WorkCache
+from cxrstack.config import Config
+from cxrstack.data.dataset import Dataset
+from cxrstack.files import write_json
+from cxrstack.networks.network import check_weights
+from cxrstack.pipeline import artifacts
+from cxrstack.pipeline.stage import run_stage
+from cxrstack.tracking import Tracker
+from cxrstack.training.trainer import Trainer
+
+
+def main(config: Config, name: str) -> None:
+    for other in config.models.keys() - {name}:
+        check_weights(config.models[other])
+    settings, folder = config.models[name], artifacts.NETWORKS / name
+    dataset = Dataset.load(artifacts.DATASET)
+    cache = WorkCache.from_environment()
+    trainer = Trainer(name, settings, dataset, artifacts.images(config), config.seed, cache)
+    with Tracker(dataset).run(name, trainer.key) as run:
+        run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
+        history = trainer.fit(folder, report=run.log_epochs)
+        write_json(folder / artifacts.TRAINING, {"key": trainer.key, "history": history})
+        run.log_checkpoints(folder)
+    trainer.resume.discard()
+
+
+run_stage(main)
