@@ -43,7 +43,7 @@ def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixe
         if store.cache and number % TRIM_EVERY == 0:
             store.cache.trim()
     names = [*(field.name for field in fields(Facts)), "left_out"]
-    facts = pd.DataFrame(records, rows, names).reindex(listing.index).fillna("").astype(str)
+    facts = pd.DataFrame(records, rows, names, dtype=str).reindex(listing.index).fillna("")
     patients = listing.patient.map(patient_key)
     facts["patient"] = patients.where(patients != "", facts.patient.map(patient_key))
     facts["left_out"] += listing.left_out

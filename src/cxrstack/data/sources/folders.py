@@ -55,7 +55,7 @@ def _class_names(root: Path, paths: set[Folders], chosen: set[str]) -> set[str]:
     levels: list[dict[str, set[Folders]]] = []  # at each depth: a name, and the folders above it
     for depth in range(max(map(len, paths))):
         levels.append(defaultdict(set))
-        for path in (tuple(map(plain, path)) for path in paths if len(path) > depth):
+        for path in sorted(tuple(map(plain, path)) for path in paths if len(path) > depth):
             levels[depth][path[depth]].add(path[:depth])
     branching = [level for level in levels if len(level) > 1]
     for level in branching:

@@ -95,13 +95,7 @@ def _rows_and_header(path: Path, settings: DataSettings) -> tuple[Rows, int]:
         separator = max(
             SEPARATORS, key=lambda mark: _header([line.split(mark) for line in top], settings)[0]
         )
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            rows = _limited(path, reader)
-        except csv.Error as error:
-            raise UserError(
-                f"Row {reader.line_num} of {path} has an open quote: close it."
-            ) from error
+        rows = _limited(path, _csv_rows(path, text, separator))
         known, at = _header(rows, settings)
     if not known:
         named = settings.columns.path
@@ -112,6 +106,18 @@ def _rows_and_header(path: Path, settings: DataSettings) -> tuple[Rows, int]:
             "row, or set data.columns.path=<its name>."
         )
     return rows, at
+
+
+def _csv_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
+    """Strictly: an unclosed quote would otherwise swallow every row below it."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for row in reader:
+            yield row
+            number += 1
+    except csv.Error as error:
+        raise UserError(f"Row {number} of {path} has a stray quote: close or remove it.") from error
 
 
 def _header(rows: Rows, settings: DataSettings) -> tuple[int, int]:

@@ -1,0 +1,74 @@
+"""The default recipe on a data set: accuracy, stability, time and memory, beside MOZART's recipe.
+
+    python benchmarks/recipe.py DATA NEW_FOLDER [--seeds 0 1 2] [--no-peer]
+
+The first seed starts from no cache. The others share its decoded images and kept views.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import CXRSTACK, measure, workspace
+from steps import PRESETS, in_new_process, plain_keras, preset
+
+from cxrstack.data.images.perturbations import STABILITY_CHECKS
+from cxrstack.data.images.reading import read_radiograph
+from cxrstack.files import read_json
+
+
+def holdout_changes(folder: Path) -> dict[str, float]:
+    """The share of holdout images whose label from the packaged model each change alters."""
+    import cxrstack
+
+    split = pd.read_csv(folder / "artifacts/split.csv")
+    images = [read_radiograph(Path(path)).image for path in split.path[split.split == "holdout"]]
+    model = cxrstack.load(folder / "artifacts/model")
+
+    def labels(change) -> np.ndarray:
+        return np.array([answer.label for answer in model.predict(map(change, images))])
+
+    before = labels(lambda image: image)
+    return {name: (labels(change) != before).mean() for name, change in STABILITY_CHECKS.items()}
+
+
+def paper_seconds(split: pd.Series) -> float:
+    """Extrapolated from the speed of each network's steps. Loading and augmenting count as free."""
+    total = 0
+    for name in (name for name in PRESETS if PRESETS[name] == "mozart"):
+        train, predict = in_new_process(plain_keras, name)
+        print(f"{name} in plain Keras: {train:.2f} images/s trained, {predict:.1f} predicted")
+        total += preset(name).epochs * (split["train"] / train + split["holdout"] / predict)
+    return total
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
+    parser.add_argument("--no-peer", action="store_true")
+    arguments = parser.parse_args()
+    os.environ.pop("CXRSTACK_CACHE", None)
+    folder, costs = workspace(arguments.folder), []
+    for seed in arguments.seeds:
+        command = [CXRSTACK, "run", f"data.path={arguments.data.resolve()}", f"seed={seed}"]
+        costs.append(measure(command, folder))
+        metrics = read_json(folder / "metrics.json")
+        changes = in_new_process(holdout_changes, folder)
+        print(
+            f"seed {seed}: {costs[-1]}; {metrics['ensemble']};",
+            *(
+                f"{part} {metrics[part]['accuracy']:.2%}, {metrics[part]['errors']} errors;"
+                for part in ("holdout", "test")
+            ),
+            *(f"{name} {share:.2%}" for name, share in changes.items()),
+            flush=True,
+        )
+    if not arguments.no_peer:
+        paper = paper_seconds(pd.read_csv(folder / "artifacts/split.csv").split.value_counts())
+        print(
+            f"The paper's recipe: {paper / 3600:.1f} h, {paper / costs[0].seconds:.0f} times as long"
+        )

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import chest
+
+from cxrstack.data.images.framing import frame
+from cxrstack.errors import UserError
+from cxrstack.networks.network import FEATURES, build_network, check_weights, split_frozen
+from cxrstack.networks.runtime import keras
+from cxrstack.networks.scoring import packed, run
+from cxrstack.networks.settings import BACKBONES, NetworkSettings
+from cxrstack.networks.tuned import for_inference, for_training
+from cxrstack.networks.weights import weights_file
+
+PIXELS = np.stack([frame(chest(n), 80, "stretch") for n in range(8)], dtype=np.float32)
+CUT = {
+    "resnet18": {"frozen_blocks": 2, "trained_blocks": 1, "pooled_blocks": [1, 2]},
+    "densenet121": {"frozen_blocks": 7, "trained_blocks": 2, "pooled_blocks": [6]},
+}
+
+
+def features_of(network):
+    return keras.Model(network.input, network.get_layer(FEATURES).output)
+
+
+def error(values, reference):
+    return np.abs(np.asarray(values) - reference).max() / np.abs(reference).max()
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "resnet50", "densenet201", "inception_v3"])
+def test_features_equal_timms(shared, backbone):
+    size = 299 if backbone == "inception_v3" else 224
+    files = [shared / f"kaggle-layout/{name}/images/{name}-1.png" for name in ("COVID", "Normal")]
+    pixels = np.stack(
+        [np.asarray(Image.open(file).convert("L"))[:size, :size, None] for file in files]
+    )
+    key = BACKBONES[backbone].timm.repository.removeprefix("timm/")
+    network = features_of(build_network(NetworkSettings(backbone=backbone, size=size), 2))
+    assert (
+        error(network(pixels.astype(np.float32)), np.load(shared / "reference-features.npz")[key])
+        < 1e-3
+    )
+
+
+@pytest.mark.parametrize("backbone", CUT)
+def test_the_tuned_copies_compute_what_the_plain_network_does(backbone):
+    network = features_of(
+        build_network(NetworkSettings(backbone=backbone, size=80, **CUT[backbone]), 2)
+    )
+    plain = network(PIXELS).numpy()
+    assert error(run(for_inference(network, "float32"), [PIXELS])[0], plain) < 1e-4
+    assert error(run(for_inference(network, "mixed_bfloat16"), [PIXELS])[0], plain) < 0.05
+
+    front, trained_part = split_frozen(network)
+    assert not front.trainable_weights
+    assert [len(output.shape) for output in front.outputs].count(4) == 1
+    kept = packed(trained_part, run(front, [PIXELS]))
+    assert error(trained_part(kept), plain) < 1e-5
+
+    copy = for_training(trained_part, "float32")
+    assert error(copy(kept, training=True), trained_part(kept, training=True).numpy()) < 1e-4
+    for fused, stock in zip(copy.get_weights(), trained_part.get_weights(), strict=True):
+        np.testing.assert_allclose(fused, stock, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(("backbone", "module"), [("xception", "xception"), ("resnet50", "resnet")])
+def test_a_keras_weights_file_with_its_own_scaling(tmp_path, backbone, module):
+    original = getattr(keras.applications, BACKBONES[backbone].keras.name)(
+        False, None, pooling="avg"
+    )
+    original.save_weights(file := tmp_path / "own.weights.h5")
+    network = build_network(NetworkSettings(backbone=backbone, size=80, weights=str(file)), 2)
+    scaled = getattr(keras.applications, module).preprocess_input(np.repeat(PIXELS[:2], 3, axis=-1))
+    assert error(features_of(network)(PIXELS[:2]), original(scaled).numpy()) < 1e-4
+
+
+def test_bad_weights_are_an_error(tmp_path):
+    (tmp_path / "junk.safetensors").write_text("junk")
+    (tmp_path / "junk.h5").write_text("junk")
+    (tmp_path / "other.safetensors").symlink_to(weights_file(NetworkSettings(backbone="resnet18")))
+    messages = {"junk.safetensors": "does not hold", "junk.h5": "does not hold"}
+    messages |= {"other.safetensors": "does not hold resnet50", "gone.h5": "does not exist"}
+    for name, message in messages.items():
+        with pytest.raises(UserError, match=message):
+            check_weights(NetworkSettings(backbone="resnet50", weights=str(tmp_path / name)))
+    with pytest.raises(UserError, match="has changed"):
+        check_weights(
+            NetworkSettings(
+                backbone="resnet50", weights=str(tmp_path / "junk.h5"), weights_hash="0"
+            )
+        )

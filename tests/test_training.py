@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from sklearn import metrics
+from support import chest, table_of
+
+from cxrstack.cache import WorkCache
+from cxrstack.data.dataset import Dataset
+from cxrstack.errors import UserError
+from cxrstack.networks.runtime import keras
+from cxrstack.networks.scoring import Scorer
+from cxrstack.training.augmentation import Augmentation
+from cxrstack.training.history import figures
+from cxrstack.training.sampling import Sampler, steps_per_epoch
+from cxrstack.training.schedules import Plateau, Progress
+from cxrstack.training.settings import ModelSettings
+from cxrstack.training.trainer import Trainer, kept_epochs
+
+TABLE = table_of({"Normal": 30, "Effusion": 30})
+TABLE["split"] = np.where(TABLE.index % 3, "train", "holdout")
+IMAGES = {row.image: chest(row.Index, 64, row.label) for row in TABLE.itertuples()}
+DATASET = Dataset.from_split(TABLE, ["Normal", "Effusion"], weighted=True, synthetic=True)
+TINY = {
+    "backbone": "resnet18", "size": 48, "frozen_blocks": 2, "trained_blocks": 1, "batch_size": 8,
+    "head": [{"batch_norm": True, "dropout": 0.2}], "epochs": 4, "views": 2, "keep": "best",
+    "augmentation": {"acquisition_noise": True}, "learning_rate": 3e-3,
+}  # fmt: skip
+
+
+def trainer(cache, dataset=DATASET, seed=0, load=IMAGES.get, **settings):
+    return Trainer("net", ModelSettings(**TINY | settings), dataset, load, seed, cache)
+
+
+def outcome(trainer, folder, report=lambda history: None):
+    history = trainer.fit(folder, report)
+    return history, [array.tobytes() for array in trainer.network.get_weights()]
+
+
+def stop_after_two(history):
+    if len(history) == 2:
+        raise KeyboardInterrupt
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    first = trainer(WorkCache(folder))
+    result = outcome(first, folder)
+    first.resume.discard()
+    return folder, result
+
+
+def test_it_learns_and_the_checkpoint_is_the_best_epoch(unbroken):
+    folder, (history, _) = unbroken
+    holdout = DATASET.part("holdout")
+    scores, _ = Scorer(folder / "net.keras", "stretch", "float32")(
+        [IMAGES[key] for key in holdout.image]
+    )
+    assert metrics.roc_auc_score(holdout.label, scores[:, 1]) > 0.8
+    lowest = min(row["validation_loss"] for row in history)
+    assert metrics.log_loss(holdout.label, scores) == pytest.approx(lowest, rel=0.1)
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_and_a_changed_one_starts_anew(unbroken, tmp_path):
+    folder, expected = unbroken
+    cache = WorkCache(folder)
+    with pytest.raises(KeyboardInterrupt):  # with no images to load: every view was kept
+        outcome(trainer(cache, load=None), tmp_path, stop_after_two)
+    fewer = Dataset(DATASET.rows[1:], DATASET.classes, True, True)
+    for change in {"seed": 1}, {"learning_rate": 1e-4}, {"dataset": fewer}:
+        assert trainer(cache, **change).resume.restore() == []
+    lengths = []
+    assert outcome(trainer(cache), tmp_path, lambda rows: lengths.append(len(rows))) == expected
+    assert lengths[0] == 3
+
+
+def test_a_full_cache_costs_only_time(unbroken, tmp_path):
+    assert outcome(trainer(WorkCache(tmp_path, cap_bytes=1000)), tmp_path) == unbroken[1]
+    assert not (tmp_path / "activations").exists()
+
+
+def test_a_network_with_no_trained_block_is_a_probe(tmp_path):
+    history, _ = outcome(trainer(WorkCache(tmp_path), trained_blocks=0, epochs=8), tmp_path)
+    assert history[-1]["train_loss"] < history[0]["train_loss"]
+
+
+def test_divergence_is_an_error(tmp_path):
+    with pytest.raises(UserError, match=r"diverged.*learning_rate"):
+        outcome(trainer(WorkCache(tmp_path), optimizer="sgd", learning_rate=1e30), tmp_path)
+
+
+def test_the_cache_evicts_the_least_recently_used(tmp_path):
+    cache = WorkCache(tmp_path, cap_bytes=250)
+    for key in "abc":
+        cache.open("activations", key, 100, lambda file: file.write(bytes(100))).close()
+    assert len(list((tmp_path / "activations").iterdir())) == 2
+    assert cache.path("activations", "c").exists()
+
+
+@given(st.lists(st.sampled_from([0.1, 0.09995, 0.2, 0.3, 0.5]), min_size=20, max_size=20))
+def test_the_plateau_rule_is_keras_own(losses):
+    model = keras.Sequential()
+    model.compile(keras.optimizers.Adam(1e-4))
+    rule = keras.callbacks.ReduceLROnPlateau(factor=0.2, patience=5, min_lr=5e-6)
+    rule.set_model(model)
+    for epoch, loss in enumerate(losses):
+        ours = Plateau(floor=5e-6).rate(1e-4, Progress(epoch, 20, validation_losses=losses[:epoch]))
+        assert ours == pytest.approx(float(model.optimizer.learning_rate))
+        rule.on_epoch_end(epoch, {"val_loss": loss})
+
+
+def test_which_epochs_are_kept():
+    history = [{"validation_loss": loss} for loss in (3, 1, 2, 1)]
+    assert kept_epochs(ModelSettings(**TINY), history) == [2]
+    assert kept_epochs(ModelSettings(**TINY | {"keep": "last"}), history) == [4]
+
+
+def test_the_first_epoch_sees_all_images_and_later_ones_the_hard_ones():
+    steps = steps_per_epoch(10_000, ModelSettings(**TINY | {"revisit": 0.2}))
+    assert steps == [1250, 250, 250, 250]
+    sampler = Sampler.start(10_000, seed=0)
+    rows = sampler.draw(0, steps[0], 8).ravel()
+    assert sorted(rows) == list(range(10_000))
+    views = sampler.views(3)
+    sampler.record(rows, np.where(rows < 300, 2.0, 1e-4))
+    assert (sampler.views(3) == (views + 1) % 3).all()
+    assert np.isin(range(300), sampler.draw(1, steps[1], 8)).mean() > 0.9
+
+
+@given(st.integers(2, 4), st.integers(0, 1000))
+def test_epoch_figures_agree_with_scikit_learn(classes, seed):
+    logits, labels = np.random.default_rng(seed).normal(size=(40, classes)), np.arange(40) % classes
+    options = {"average": "binary" if classes == 2 else "macro", "zero_division": 0}
+    precision, recall, *_ = metrics.precision_recall_fscore_support(
+        labels, logits.argmax(1), **options
+    )
+    loss = metrics.log_loss(labels, np.exp(logits) / np.exp(logits).sum(1, keepdims=True))
+    accuracy = metrics.accuracy_score(labels, logits.argmax(1))
+    assert list(figures("x", logits, labels, np.ones(40)).values()) == pytest.approx(
+        [loss, accuracy, precision, recall]
+    )
+
+
+def test_rotation_is_in_degrees():
+    line = np.zeros((101, 101), np.uint8)
+    line[49:52] = 255
+    angles = []
+    for seed in range(100):
+        turned = Augmentation(rotation=10).apply(Image.fromarray(line), np.random.default_rng(seed))
+        rows, columns = np.nonzero(np.asarray(turned) > 127)
+        angles.append(np.degrees(np.arctan(np.polyfit(columns, rows, 1)[0])))
+    assert (min(angles), max(angles)) == pytest.approx((-10, 10), abs=1)
