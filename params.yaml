@@ -37,7 +37,7 @@ models:
     weights_hash: null
     size: 160
     fit: stretch
-    frozen_blocks: 7
+    frozen_blocks: 8
     trained_blocks: 2
     pooled_blocks:
     - 3
@@ -46,10 +46,10 @@ models:
     - units: null
       batch_norm: true
       dropout: 0.0
-    epochs: 11
+    epochs: 20
     batch_size: 16
     optimizer: adam
-    learning_rate: 0.001
+    learning_rate: 0.002
     momentum: 0.9
     schedule:
       name: one_cycle
@@ -61,17 +61,17 @@ models:
       shear: 0.0
       zoom: 0.0
       flip: false
-    views: 3
+    views: 20
     revisit: 0.2
     precision: auto
   densenet121:
     backbone: densenet121
     weights: huggingface
     weights_hash: null
-    size: 160
+    size: 128
     fit: stretch
     frozen_blocks: 20
-    trained_blocks: 8
+    trained_blocks: 12
     pooled_blocks:
     - 6
     - 19
@@ -79,10 +79,10 @@ models:
     - units: null
       batch_norm: true
       dropout: 0.0
-    epochs: 11
+    epochs: 20
     batch_size: 16
     optimizer: adam
-    learning_rate: 0.001
+    learning_rate: 0.002
     momentum: 0.9
     schedule:
       name: one_cycle
@@ -94,7 +94,7 @@ models:
       shear: 0.0
       zoom: 0.0
       flip: false
-    views: 3
+    views: 20
     revisit: 0.2
     precision: auto
 meta:

@@ -60,10 +60,7 @@ if __name__ == "__main__":
         changes = in_new_process(holdout_changes, folder)
         print(
             f"seed {seed}: {costs[-1]}; {metrics['ensemble']};",
-            *(
-                f"{part} {metrics[part]['accuracy']:.2%}, {metrics[part]['errors']} errors;"
-                for part in ("holdout", "test")
-            ),
+            *(f"{part} {metrics[part]['accuracy']:.2%};" for part in ("holdout", "test")),
             *(f"{name} {share:.2%}" for name, share in changes.items()),
             flush=True,
         )

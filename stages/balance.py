@@ -27,7 +27,10 @@ def main(config: Config) -> None:
     write_sheet(artifacts.LOCAL / "audit.html", findings, images, thumbnails)
     say("\n".join([*summary(findings), f"Every file is named in {artifacts.LOCAL}/audit.json."]))
 
-    write_csv(artifacts.SPLIT, used[["path", "label", "group", "split", "image"]])
+    carried = used.filter(regex="^carried:").columns
+    write_csv(
+        artifacts.SPLIT, used[["path", "label", "group", "split", "image", "source", *carried]]
+    )
     synthetic = read_json(artifacts.INGESTED)["synthetic"]
     Dataset.from_split(used, classes, config.split.balance != "none", synthetic).save(
         artifacts.DATASET

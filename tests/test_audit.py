@@ -48,7 +48,8 @@ def test_the_real_twins_never_cross_a_split(shared):
 
 def test_dicom_patients_are_grouped_unless_the_id_is_a_placeholder(tmp_path):
     for number, patient in enumerate(["P1", "p1 ", "P2", "ANON", "ANON"]):
-        write_dicom(tmp_path / f"IM{number}", np.asarray(chest(number)), 8, PatientID=patient)
+        (folder := tmp_path / f"case{number}").mkdir()
+        write_dicom(folder / "IM1", np.asarray(chest(number)), 8, PatientID=patient)
     assert grouped(tmp_path)[0].group.factorize()[0].tolist() == [0, 0, 1, 2, 3]
 
 

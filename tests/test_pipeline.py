@@ -230,6 +230,12 @@ def test_bad_input_gets_one_sentence_before_any_training(
     assert "training on" not in result.stderr
 
 
+def test_a_data_folder_that_is_a_link_is_refused(tmp_path, phantom):
+    workspace = Workspace.create(tmp_path)
+    (tmp_path / "data").symlink_to(phantom)
+    assert "data is a link" in workspace.run("cxrstack", "run", status=1).stderr
+
+
 def test_a_misspelt_hand_edit_stops_dvc_repro(finished, tmp_path):
     workspace = finished.copy(tmp_path / "repo")
     workspace.edit("penalty", "penalti")

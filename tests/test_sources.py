@@ -32,8 +32,8 @@ def write_xlsx(path, rows):
         ("{split}/{label}/{n}.jpg", "split", ["holdout", "test", "train"]),
         ("wrap/{label}/{split}/{n}.jpg", "split", ["holdout", "test", "train"]),
         ("site{n}/{label}/a.png", "source", ["site0", "site1", "site2"]),
-        ("{label}/patient{n}/study1/a.dcm", "patient", ["patient0", "patient1", "patient2"]),
-        ("patient{n}/{label}/a.dcm", "patient", ["patient0", "patient1", "patient2"]),
+        ("{label}/patient{n}/study1/a.dcm", "patient_folder", ["patient0", "patient1", "patient2"]),
+        ("patient{n}/{label}/a.dcm", "patient_folder", ["patient0", "patient1", "patient2"]),
     ],
 )
 def test_class_folders_at_any_depth(tmp_path, layout, column, values):

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -92,11 +94,13 @@ def test_divergence_is_an_error(tmp_path):
 
 
 def test_the_cache_evicts_the_least_recently_used(tmp_path):
-    cache = WorkCache(tmp_path, cap_bytes=250)
-    for key in "abc":
-        cache.open("activations", key, 100, lambda file: file.write(bytes(100))).close()
-    assert len(list((tmp_path / "activations").iterdir())) == 2
-    assert cache.path("activations", "c").exists()
+    cache = WorkCache(tmp_path, cap_bytes=2000)
+    for number in range(60):
+        cache.put("activations", str(number), bytes(100))
+        os.utime(cache.path("activations", str(number)), (number, number))
+        assert cache.get("activations", "0")
+        assert len(list((tmp_path / "activations").iterdir())) <= 20
+    assert [bool(cache.get("activations", key)) for key in ("1", "59")] == [False, True]
 
 
 @given(st.lists(st.sampled_from([0.1, 0.09995, 0.2, 0.3, 0.5]), min_size=20, max_size=20))
@@ -123,10 +127,17 @@ def test_the_first_epoch_sees_all_images_and_later_ones_the_hard_ones():
     sampler = Sampler.start(10_000, seed=0)
     rows = sampler.draw(0, steps[0], 8).ravel()
     assert sorted(rows) == list(range(10_000))
-    views = sampler.views(3)
     sampler.record(rows, np.where(rows < 300, 2.0, 1e-4))
-    assert (sampler.views(3) == (views + 1) % 3).all()
     assert np.isin(range(300), sampler.draw(1, steps[1], 8)).mean() > 0.9
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 20])
+def test_an_image_takes_all_its_views_in_turn(count):
+    sampler, seen = Sampler.start(5, seed=0), []
+    for _ in range(60):
+        seen.append(sampler.views(count))
+        sampler.record(np.arange(5), np.zeros(5))
+    assert all(set(views) == set(range(count)) for views in np.transpose(seen))
 
 
 @given(st.integers(2, 4), st.integers(0, 1000))

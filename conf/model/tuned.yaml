@@ -1,10 +1,10 @@
 # How the fast recipe trains any backbone. docs/recipes.md gives the reasons.
 size: 160
 head: [{batch_norm: true}]
-epochs: 11
+epochs: 20
 revisit: 0.2
-views: 3
+views: 20
 augmentation: {acquisition_noise: true}
 batch_size: 16
-learning_rate: 1e-3
+learning_rate: 2e-3
 schedule: {name: one_cycle}

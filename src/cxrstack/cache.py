@@ -1,12 +1,11 @@
-"""The work cache: files keyed by content, under a size cap. Deleting it loses only time."""
+"""The work cache: files keyed by what made them, under a size cap. Deleting it loses only time."""
 
 import os
 import shutil
-from collections.abc import Callable
+import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Self
 
 from filelock import FileLock
 
@@ -15,15 +14,18 @@ from cxrstack.files import published
 
 DEFAULT_CAP_GB = 30
 EVICTABLE = ("activations", "images")  # resume points are few, and cost hours to make again
+TRIM_SHARE = 0.1  # of the cap is freed at a time, since that means listing every entry
+DISK_SHARE = 0.8  # of what is free, at most
 
 
-@dataclass(frozen=True)
 class WorkCache:
-    root: Path
-    cap_bytes: int = DEFAULT_CAP_GB * 10**9
+    def __init__(self, root: Path, cap_bytes: int = DEFAULT_CAP_GB * 10**9):
+        self.root, self.cap_bytes = root, cap_bytes
+        self._room = 0
+        self._counting = threading.Lock()
 
     @classmethod
-    def from_environment(cls) -> "WorkCache":
+    def from_environment(cls) -> Self:
         """Where it lies changes no result, so it is no setting that DVC would track."""
         cap = os.environ.get("CXRSTACK_CACHE_GB", str(DEFAULT_CAP_GB))
         if not cap.isdecimal():
@@ -36,33 +38,38 @@ class WorkCache:
     def lock(self, key: str) -> FileLock:
         return FileLock(self.path("locks", key))
 
-    def allowance(self) -> int:
-        """The cap, or less where the disk is nearly full."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        used = sum(size for _, size, _ in self._entries())
-        return min(self.cap_bytes, used + int(0.8 * shutil.disk_usage(self.root).free))
-
-    def open(self, kind: str, key: str, size: int, write: Callable[[BinaryIO], None]) -> BinaryIO:
-        """Open an entry, writing it first on a miss. An open entry outlives its eviction."""
+    def get(self, kind: str, key: str) -> bytes:
+        """Empty on a miss."""
         path = self.path(kind, key)
-        with self.lock(key):
-            if not path.is_file() or path.stat().st_size != size:
-                self.trim(room=size)
-                with published(path) as draft, draft.open("wb") as file:
-                    write(file)
-            path.touch()
-            return path.open("rb", buffering=0)
+        try:
+            os.utime(path)
+            return path.read_bytes()
+        except FileNotFoundError:
+            return b""
 
-    def trim(self, room: int = 0) -> None:
-        """Evict the least recently used entries until `room` more bytes fit."""
+    def put(self, kind: str, key: str, entry: bytes) -> None:
+        with self._counting:
+            if len(entry) > self._room:
+                self._room = self._make_room()
+            if len(entry) > self._room:
+                return
+            self._room -= len(entry)
+        with published(self.path(kind, key)) as draft:
+            draft.write_bytes(entry)
+
+    def _make_room(self) -> int:
+        """Evict the least recently used entries, and return the bytes that may be written."""
+        self.root.mkdir(parents=True, exist_ok=True)
         entries = sorted(self._entries())
-        excess = sum(size for _, size, _ in entries) + room - self.allowance()
+        used = sum(size for _, size, _ in entries)
+        allowed = min(self.cap_bytes, DISK_SHARE * (used + shutil.disk_usage(self.root).free))
         for _, size, path in entries:
-            if excess <= 0:
+            if used <= (1 - TRIM_SHARE) * allowed:
                 break
             with suppress(FileNotFoundError, PermissionError):  # another process got there first
                 os.unlink(path)
-            excess -= size
+            used -= size
+        return int(TRIM_SHARE * allowed)
 
     def _entries(self) -> list[tuple[float, int, str]]:
         entries = []

@@ -97,7 +97,7 @@ class Tracker:
             with FileLock(FOLDER / "mlflow.lock"):  # two processes must not both create the store
                 self.client = MlflowClient(server or f"sqlite:///{FOLDER.absolute()}/mlflow.db")
                 self.experiment = self._experiment(
-                    None if server else FOLDER.absolute() / "artifacts"
+                    None if server else (FOLDER / "artifacts").absolute().as_uri()
                 )
         except MlflowException as error:
             raise UserError(
@@ -130,13 +130,13 @@ class Tracker:
             return Run(self.client, found.info.run_id, int(found.data.metrics.get("epoch", 0)))
         return None
 
-    def _experiment(self, artifacts: Path | None) -> str:
+    def _experiment(self, artifacts: str | None) -> str:
         if found := self.client.get_experiment_by_name(EXPERIMENT):
             if found.lifecycle_stage != "active":
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
         tags = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on GenAI
-        return self.client.create_experiment(EXPERIMENT, artifacts and artifacts.as_uri(), tags)
+        return self.client.create_experiment(EXPERIMENT, artifacts, tags)
 
 
 def _commit() -> dict[str, str]:

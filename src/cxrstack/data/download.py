@@ -32,6 +32,14 @@ def download(handle: str, folder: Path) -> None:
     os.replace(draft, folder)
 
 
+def refuse_linked_data() -> None:
+    if DATA.is_symlink():
+        raise UserError(
+            f"{DATA} is a link, and `dvc checkout` would delete the files behind it: remove the "
+            f"link, and set data.path={DATA.resolve()}."
+        )
+
+
 def start_data_folder() -> None:
     """A fresh data.dvc names an empty folder. `dvc pull` fails until the cache has that too."""
     pointer = OmegaConf.load(POINTER) if POINTER.exists() else None

@@ -18,7 +18,6 @@ from cxrstack.terminal import progress
 
 UNREADABLE = "unreadable: "
 CHUNK = 32
-TRIM_EVERY = 1000  # chunks
 
 
 def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixels]:
@@ -35,17 +34,16 @@ def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixe
         thumbnails[row] = stored.thumbnail
         return {name: str(value) for name, value in asdict(stored.facts).items()}
 
-    records = []
     parts = chunks(len(rows), CHUNK)
     results = prefetch(lambda part: [read(rows[at]) for at in part], parts)
-    for number, result in enumerate(progress(results, "Reading images", len(parts))):
-        records += result
-        if store.cache and number % TRIM_EVERY == 0:
-            store.cache.trim()
+    records = [row for part in progress(results, "Reading images", len(parts)) for row in part]
     names = [*(field.name for field in fields(Facts)), "left_out"]
     facts = pd.DataFrame(records, rows, names, dtype=str).reindex(listing.index).fillna("")
-    patients = listing.patient.map(patient_key)
-    facts["patient"] = patients.where(patients != "", facts.patient.map(patient_key))
+    # A table's id outranks the DICOM header's, which outranks a folder's name.
+    table, header, folder = (
+        ids.map(patient_key) for ids in (listing.patient, facts.patient, listing.patient_folder)
+    )
+    facts["patient"] = table.where(table != "", header.where(header != "", folder))
     facts["left_out"] += listing.left_out
     return listing.assign(**facts), thumbnails
 

@@ -73,7 +73,9 @@ class Results:
     def predictions(self) -> pd.DataFrame:
         """By image key: the chosen ensemble's answer, then every model's scores."""
         classes, scores = self.dataset.classes, self.scores["test"]
-        table = {"predicted": [classes[at] for at in scores[self.chosen].argmax(axis=1)]}
+        table: dict[str, Any] = {
+            "predicted": [classes[at] for at in scores[self.chosen].argmax(axis=1)]
+        }
         for prefix, name in [("", self.chosen), *((f"{name}:", name) for name in self.names)]:
             table |= {
                 prefix + column: scores[name][:, at] for at, column in enumerate(columns(classes))

@@ -14,10 +14,8 @@ from cxrstack.networks.backbone import Tensor
 from cxrstack.networks.device import Precision
 from cxrstack.networks.runtime import ON_TENSORFLOW, keras
 
-layers = keras.layers
 
-
-class FusedBatchNorm(layers.BatchNormalization):
+class FusedBatchNorm(keras.layers.BatchNormalization):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         import tensorflow as tf
 
@@ -40,10 +38,15 @@ class FusedBatchNorm(layers.BatchNormalization):
         return outputs
 
 
-class ConstantConv(layers.Layer):
+class ConstantConv(keras.layers.Layer):
     """A convolution, and the batch norm behind it if there is one, as constants."""
 
-    def __init__(self, conv: layers.Conv2D, norm: layers.BatchNormalization | None, **options: Any):
+    def __init__(
+        self,
+        conv: keras.layers.Conv2D,
+        norm: keras.layers.BatchNormalization | None,
+        **options: Any,
+    ):
         super().__init__(**options)
         kernel = np.asarray(conv.kernel.numpy())
         bias = conv.bias.numpy() if conv.use_bias else np.zeros(conv.filters, "float32")
@@ -79,7 +82,7 @@ def for_inference(model: keras.Model, precision: Precision) -> keras.Model:
     absorbed = {norm.name for norm in folded.values()}
 
     def rewrite(old: Any) -> Any:
-        if isinstance(old, layers.Conv2D):
+        if isinstance(old, keras.layers.Conv2D):
             return ConstantConv(old, folded.get(old.name), dtype=precision, name=old.name)
         return old if old.name in absorbed else _copy(old, precision)
 
@@ -95,15 +98,17 @@ def for_inference(model: keras.Model, precision: Precision) -> keras.Model:
     return copy
 
 
-def _norms_behind_convolutions(model: keras.Model) -> dict[str, layers.BatchNormalization]:
+def _norms_behind_convolutions(model: keras.Model) -> dict[str, keras.layers.BatchNormalization]:
     """By a convolution's name, the batch norm that is the only reader of its output."""
     read = [keras.tree.flatten(operation.input) for operation in model.operations]
     readers = Counter(id(tensor) for inputs in [*read, model.outputs] for tensor in inputs)
-    convs = {id(each.output): each.name for each in model.layers if isinstance(each, layers.Conv2D)}
+    convs = {
+        id(each.output): each.name for each in model.layers if isinstance(each, keras.layers.Conv2D)
+    }
     return {
         convs[id(norm.input)]: norm
         for norm in model.layers
-        if isinstance(norm, layers.BatchNormalization)
+        if isinstance(norm, keras.layers.BatchNormalization)
         and id(norm.input) in convs
         and readers[id(norm.input)] == 1
     }
@@ -111,14 +116,14 @@ def _norms_behind_convolutions(model: keras.Model) -> dict[str, layers.BatchNorm
 
 def _copy(old: Any, precision: Precision) -> Any:
     config = old.get_config()
-    if not isinstance(old, layers.Layer):
+    if not isinstance(old, keras.layers.Layer):
         return type(old).from_config(config)
     # Pixel scaling and the head cost nothing, and keep their digits.
     on_maps = len(keras.tree.flatten(old.input)[0].shape) == 4
     config["dtype"] = precision if on_maps and old.output.shape[-1] != 3 else "float32"
     config |= {key: "zeros" for key in config if key.endswith("_initializer")}
-    if isinstance(old, layers.GlobalAveragePooling2D):
+    if isinstance(old, keras.layers.GlobalAveragePooling2D):
         config["dtype"] = "float32"
-    if isinstance(old, layers.BatchNormalization) and on_maps and ON_TENSORFLOW:
+    if isinstance(old, keras.layers.BatchNormalization) and on_maps and ON_TENSORFLOW:
         return FusedBatchNorm.from_config(config)
     return type(old).from_config(config)

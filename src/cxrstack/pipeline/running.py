@@ -10,7 +10,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from cxrstack.config import PARAMS, Config, check, read_params
-from cxrstack.data.download import download
+from cxrstack.data.download import download, refuse_linked_data
 from cxrstack.data.sources.listing import list_images
 from cxrstack.data.sources.settings import DataSettings
 from cxrstack.errors import INTERRUPTED, UserError
@@ -37,6 +37,7 @@ def configure(overrides: list[str]) -> None:
     """params.yaml is written only once the settings have passed their checks."""
     if not Path("dvc.yaml").is_file():
         raise UserError("There is no dvc.yaml here: run this at the top of a cxrstack repo.")
+    refuse_linked_data()
     current = read_params() if PARAMS.exists() else {}
     config = check(apply_overrides(current, overrides), Config)
     if config.data.kaggle:

@@ -13,6 +13,7 @@ import psutil
 from filelock import FileLock
 
 from cxrstack.config import Config, check, read_params
+from cxrstack.data.download import refuse_linked_data
 from cxrstack.errors import explained
 from cxrstack.files import digest
 from cxrstack.pipeline import artifacts
@@ -28,6 +29,7 @@ def run_stage(main: Callable[..., None]) -> None:
         # Killing DVC leaves its stage running for a moment, and a rerun must wait for that one.
         with FileLock(LOCKS / digest(sys.argv)):
             config = check(read_params(), Config)
+            refuse_linked_data()
             artifacts.remove_stale(config)
             main(config, *sys.argv[1:])
 

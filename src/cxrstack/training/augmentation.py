@@ -43,10 +43,11 @@ class Augmentation(Settings):
 
 def acquisition_noise(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """Redo what differs between collections, or a network learns how the files were resized."""
-    image = perturbations.crop(image, *random.uniform(0, 0.08, 4))
-    method = FILTERS[random.integers(len(FILTERS))]
-    image = perturbations.resize(image, round(max(image.size) * random.uniform(0.65, 1.15)), method)
-    image = perturbations.gamma(image, np.exp(random.uniform(np.log(0.7), np.log(1.4))))
-    if random.random() < 0.6:
-        image = perturbations.jpeg(image, int(random.integers(55, 96)))
+    image = perturbations.crop(image, *random.uniform(0, 0.1, 4))
+    if random.random() < 0.5:
+        longest = round(max(image.size) * random.uniform(0.75, 1.1))
+        image = perturbations.resize(image, longest, FILTERS[random.integers(len(FILTERS))])
+    image = perturbations.gamma(image, 1.25 ** random.uniform(-1, 1))
+    if random.random() < 0.3:
+        image = perturbations.jpeg(image, int(random.integers(65, 96)))
     return image

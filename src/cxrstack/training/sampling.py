@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from cxrstack.training.settings import ModelSettings
 
 FEWEST_REVISITED = 1024  # a small set needs every step that it can get
-EASY_WEIGHT = 0.03
+PLAIN_EVERY = 3  # visits, one is to the image as it is
+SHARPNESS, EASY_WEIGHT = 0.75, 0.015
 MEMORY = 0.3  # an image that was hard in one view stays suspect after an easy one
 
 
@@ -37,16 +38,18 @@ class Sampler:
         """A row of images for each step. The last batch is filled with repeats."""
         random = np.random.default_rng([self.seed, epoch])
         # Gumbel noise on the log weights draws without replacement.
-        keys = np.log(np.sqrt(self.errors) + EASY_WEIGHT) + random.gumbel(size=len(self.errors))
+        keys = np.log(self.errors**SHARPNESS + EASY_WEIGHT) + random.gumbel(size=len(self.errors))
         chosen = random.permutation(np.argsort(-keys)[: steps * batch_size])
         return np.resize(chosen, (steps, batch_size))
 
     def views(self, count: int | None) -> NDArray[np.int64]:
-        """Each image takes the kept views in turn. With no count, every visit has a new one."""
+        """The view that each image is due in. With no count, every visit has a new one."""
         random = np.random.default_rng(self.seed)
         if count is None:
             return self.visits + random.integers(1, 2**31)
-        return (self.visits + random.integers(count, size=len(self.visits))) % count
+        turns = self.visits + random.integers(PLAIN_EVERY, size=len(self.visits))
+        augmented = 1 + (turns - turns // PLAIN_EVERY - 1) % max(1, count - 1)
+        return np.where((turns % PLAIN_EVERY == 0) | (count == 1), 0, augmented)
 
     def record(self, rows: NDArray[np.int64], losses: NDArray[np.float32]) -> None:
         self.errors[rows] = np.maximum(-np.expm1(-losses), MEMORY * self.errors[rows]).clip(0)

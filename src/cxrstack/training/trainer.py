@@ -16,7 +16,7 @@ from cxrstack.files import code_digest, digest, file_digest, published
 from cxrstack.networks.device import chosen_precision, describe
 from cxrstack.networks.network import build_network, split_frozen
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.scoring import run
+from cxrstack.networks.scoring import Arrays, run
 from cxrstack.networks.tuned import for_inference
 from cxrstack.networks.weights import weights_file
 from cxrstack.parallel import chunks, prefetch
@@ -27,7 +27,7 @@ from cxrstack.training.sampling import Sampler, steps_per_epoch
 from cxrstack.training.schedules import Progress
 from cxrstack.training.settings import ModelSettings
 from cxrstack.training.stepping import Stepper
-from cxrstack.training.views import Views
+from cxrstack.training.views import View, Views
 
 CODE = code_digest(
     *cxrstack.data.images.__path__, *cxrstack.networks.__path__, Path(__file__).parent
@@ -54,7 +54,7 @@ class Trainer:
 
         file = weights_file(settings)
         pooled = [block for block in settings.pooled_blocks if block <= settings.frozen_blocks]
-        self.front_key = digest(
+        front_key = digest(
             *(CODE, self.precision, settings.backbone, file and file_digest(file)),
             *(
                 settings.size,
@@ -64,7 +64,7 @@ class Trainer:
                 settings.trained_blocks == 0,
             ),
         )
-        self.key = digest(self.front_key, name, settings.model_dump(), dataset.hash, seed)
+        self.key = digest(front_key, name, settings.model_dump(), dataset.hash, seed)
 
         own_seed = int(digest(name, seed), 16) % 2**31
         keras.utils.set_random_seed(own_seed)
@@ -73,18 +73,15 @@ class Trainer:
         front = front and for_inference(front, self.precision)
         self.step = Stepper(self.trained_part, settings, self.precision)
         self.sampler = Sampler.start(len(self.train), own_seed)
-        self.train_views = Views(self.train.image.tolist(), load, settings, front, settings.views)
-        self.validation_views = Views(self.validation.image.tolist(), load, settings, front, 1)
+        self.views = Views(settings, load, front, front_key, cache)
         self.resume = ResumePoint(cache.path("resume", self.key), self.step.model, self.sampler)
 
     def fit(self, folder: Path, report: Callable[[History], None]) -> History:
         """Write `<member>.keras` files to `folder`. `report` gets the history after each epoch."""
-        with self.cache.lock(self.key), self.train_views, self.validation_views:
+        with self.cache.lock(self.key):
             history = self.resume.restore()
             start = f"resuming after epoch {len(history)}" if history else "training"
             say(f"{self.name}: {start} on {len(self.train):,} images ({describe(self.precision)}).")
-            self.train_views.keep(self.cache, self.front_key, self.name)
-            self.validation_views.keep(self.cache, self.front_key, self.name)
             left = sum(self.steps[len(history) :])
             steps = self._timed(self._steps(history, report), left)
             for _ in progress(steps, f"{self.name}, training", left):
@@ -99,16 +96,13 @@ class Trainer:
 
     def _steps(self, history: History, report: Callable[[History], None]) -> Iterator[None]:
         """Train the epochs that `history` lacks and add them to it, yielding after each step."""
-        settings = self.settings
+        settings, keys = self.settings, self.train.image.tolist()
         labels, weights = self.train.label.to_numpy(), self.dataset.weights(self.train)
         for epoch in range(len(history), settings.epochs):
             order = self.sampler.draw(epoch, self.steps[epoch], settings.batch_size)
-            views = self.sampler.views(settings.views)[order]
-            batches = prefetch(
-                lambda both: self.train_views.batch(*both),
-                zip(order, views, strict=True),
-                threads=1,
-            )
+            numbers = self.sampler.views(settings.views).tolist()
+            wanted = [[(keys[row], numbers[row]) for row in rows] for rows in order]
+            batches = self._batches(wanted, keep=settings.views is not None)
             rates, outputs = self._rates(epoch, history), []
             for rows, inputs, rate in zip(order, batches, rates, strict=True):
                 outputs.append(self.step(inputs, labels[rows], weights[rows], rate))
@@ -125,6 +119,9 @@ class Trainer:
             self.resume.save(history, kept_epochs(settings, history))
             report(history)
 
+    def _batches(self, wanted: list[list[View]], keep: bool) -> Iterator[Arrays]:
+        return prefetch(lambda views: self.views.batch(views, keep), wanted, threads=1)
+
     def _rates(self, epoch: int, history: History) -> list[float]:
         before, count, total = sum(self.steps[:epoch]), self.steps[epoch], sum(self.steps)
         seen = [row[VALIDATION_LOSS] for row in history]
@@ -135,9 +132,9 @@ class Trainer:
         return [self.settings.schedule.rate(self.settings.learning_rate, at) for at in points]
 
     def _validate(self) -> dict[str, float]:
-        parts = chunks(len(self.validation), 16)
-        batches = prefetch(
-            lambda part: self.validation_views.batch(part, [0] * len(part)), parts, 1
+        plain = [(key, 0) for key in self.validation.image]
+        batches = self._batches(
+            [plain[part.start : part.stop] for part in chunks(len(plain), 16)], keep=True
         )
         logits = np.concatenate([run(self.step.model, inputs, 16)[0] for inputs in batches])
         labels = self.validation.label.to_numpy()

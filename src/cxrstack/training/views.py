@@ -1,13 +1,11 @@
 """What the trained part of a network is fed: views of images, seen through the frozen front.
 
 View 0 is the image as it is, and each further view is one fixed draw of the augmentation. The
-front runs once for each view, and its activations are kept on disk at eight bits a value.
+front runs when a view is first needed, and its activations are kept at eight bits a value.
 """
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import partial
-from typing import Any, BinaryIO
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,78 +15,59 @@ from cxrstack.data.dataset import ImageLoader
 from cxrstack.data.images.framing import frame
 from cxrstack.files import digest
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.scoring import BATCH, Arrays, run
-from cxrstack.parallel import chunks, prefetch
-from cxrstack.terminal import progress, say
+from cxrstack.networks.scoring import Arrays, run
 from cxrstack.training.settings import ModelSettings
 
-Numbers = Sequence[int] | NDArray[np.int64]
+View = tuple[str, int]  # an image's key, and the number of its view
+FRONT_BATCH = 4  # small, since a step may lack only a few views
 
 
-class Views(ExitStack):
-    """`front` is ready for inference. `count` views are kept; with None, none is."""
+class Views:
+    """`front` is ready for inference, and `front_key` is the hash of all that it depends on."""
 
     def __init__(
         self,
-        images: list[str],
-        load: ImageLoader,
         settings: ModelSettings,
+        load: ImageLoader,
         front: keras.Model | None,
-        count: int | None,
+        front_key: str,
+        cache: WorkCache,
     ):
-        super().__init__()
-        self.images, self.load, self.settings = images, load, settings
-        self.front, self.count = front, count
-        self.files: list[BinaryIO] = []
+        self.settings, self.load, self.cache = settings, load, cache
+        self.front, self.front_key = front, front_key
         self.shapes = [output.shape[1:] for output in front.outputs] if front else []
         self.record = _record_type(self.shapes)
 
-    def keep(self, cache: WorkCache, front_key: str, title: str) -> None:
-        """Open as many views as the cache has room for. The rest are worked out when needed."""
-        if not (self.front and self.count):
-            return
-        size = len(self.images) * self.record.itemsize
-        fitting = min(self.count, cache.allowance() // size)
-        if fitting < self.count:
-            say(f"{title}: {fitting} of {self.count} views fit in the cache, so this is slower.")
-        for view in range(fitting):
-            augmentation = dict(self.settings.augmentation) if view else None
-            key = digest(front_key, self.images, view, augmentation)
-            write = partial(
-                self._write, view, f"{title}, frozen front, view {view + 1} of {fitting}"
-            )
-            self.files.append(self.enter_context(cache.open("activations", key, size, write)))
-
-    def batch(self, rows: Numbers, views: Numbers) -> Arrays:
-        if not (self.front and self.count):
-            pixels = self._pixels(rows, views)
-            return run(self.front, [pixels]) if self.front else [pixels]
-        rows, views = np.asarray(rows), np.asarray(views)
-        records = np.empty(len(rows), self.record)
-        kept = views < len(self.files)
-        for at in np.flatnonzero(kept):
-            # Read, not mapped: mapped pages would count as this process's memory.
-            file = self.files[views[at]]
-            file.seek(rows[at] * self.record.itemsize)
-            file.readinto(records[at : at + 1].view(np.uint8))  # type: ignore[attr-defined]
-        if not kept.all():
-            records[~kept] = self._encode(self._pixels(rows[~kept], views[~kept]))
+    def batch(self, views: list[View], keep: bool) -> Arrays:
+        if not self.front:
+            return [self._pixels(views)]
+        if not keep:
+            return run(self.front, [self._pixels(views)], FRONT_BATCH)
+        entries = {view: self.cache.get("activations", self._key(view)) for view in views}
+        if missing := [view for view in entries if len(entries[view]) != self.record.itemsize]:
+            for view, record in zip(missing, self._encode(self._pixels(missing)), strict=True):
+                entries[view] = record.tobytes()
+                self.cache.put("activations", self._key(view), entries[view])
+        records = np.frombuffer(b"".join(entries[view] for view in views), self.record)
         return [records[f"values{at}"] * records[f"scale{at}"] for at in range(len(self.shapes))]
 
-    def _pixels(self, rows: Numbers, views: Numbers) -> NDArray[np.float32]:
+    def _key(self, view: View) -> str:
+        return digest(self.front_key, view, dict(self.settings.augmentation) if view[1] else None)
+
+    def _pixels(self, views: Iterable[View]) -> NDArray[np.float32]:
         framed = []
-        for row, view in zip(rows, views, strict=True):
-            image = self.load(self.images[row])
-            if view:
-                # Seeded by the image, not by the run, so that every run shares the views.
-                random = np.random.default_rng([int(self.images[row], 16), view])
+        for key, number in views:
+            image = self.load(key)
+            if number:
+                # Seeded by the image, not by the run, so that runs share their views.
+                random = np.random.default_rng([int(key, 16), number])
                 image = self.settings.augmentation.apply(image, random)
             framed.append(frame(image, self.settings.size, self.settings.fit))
         return np.stack(framed, dtype=np.float32)
 
     def _encode(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
-        records = np.empty(len(pixels), self.record)
-        for at, values in enumerate(run(self.front, [pixels])):
+        records = np.zeros(len(pixels), self.record)
+        for at, values in enumerate(run(self.front, [pixels], FRONT_BATCH)):
             if values.ndim == 2:  # pooled features are small, and are kept whole
                 records[f"values{at}"], records[f"scale{at}"] = values, 1
             else:
@@ -96,12 +75,6 @@ class Views(ExitStack):
                 values /= scale
                 records[f"values{at}"], records[f"scale{at}"] = np.rint(values, out=values), scale
         return records
-
-    def _write(self, view: int, title: str, file: BinaryIO) -> None:
-        parts = chunks(len(self.images), BATCH)
-        batches = prefetch(lambda part: self._pixels(part, [view] * len(part)), parts, threads=1)
-        for pixels in progress(batches, title, len(parts)):
-            file.write(self._encode(pixels).view(np.uint8).data)
 
 
 def _record_type(shapes: list[tuple[int, ...]]) -> np.dtype[Any]:

@@ -14,7 +14,7 @@ from cxrstack.data.images import preparation, reading
 from cxrstack.data.images.framing import Pixels
 from cxrstack.data.images.preparation import Preparation
 from cxrstack.data.images.reading import Unreadable, read_radiograph
-from cxrstack.files import code_digest, digest, published
+from cxrstack.files import code_digest, digest
 
 THUMBNAIL_SIDE = 64
 READER = code_digest(reading.__file__, preparation.__file__, __file__)
@@ -47,12 +47,10 @@ class ImageStore:
         if self.cache is None:
             return self._decode(file, mask)
         key = digest(READER, dict(self.preparation), _identity(file), mask and _identity(mask))
-        entry = self.cache.path("images", key)
-        with suppress(FileNotFoundError, ValueError):  # evicted, or cut short by a power failure
-            return _unpack(entry.read_bytes())
+        with suppress(ValueError):  # absent, or cut short by a power failure
+            return _unpack(self.cache.get("images", key))
         stored = self._decode(file, mask)
-        with published(entry) as draft:
-            draft.write_bytes(_pack(stored))
+        self.cache.put("images", key, _pack(stored))
         return stored
 
     def _decode(self, path: Path, mask: Path | None) -> Stored:

@@ -82,10 +82,10 @@ def _class_names(root: Path, paths: set[Folders], chosen: set[str]) -> set[str]:
 def _describe(folders: Folders, classes: set[str], root: Path) -> dict[str, str]:
     patient = next((name for name in folders if PATIENT_FOLDER.fullmatch(plain(name))), "")
     if not classes:
-        return {"label": root.resolve().name, "source": "", "patient": patient}
+        return {"label": root.resolve().name, "source": "", "patient_folder": patient}
     # The last match: some downloads hold a second copy of themselves beside their classes.
     depth = max((at for at, name in enumerate(folders) if plain(name) in classes), default=None)
     if depth is None:
-        return {"label": "", "source": "", "patient": ""}
+        return {"label": "", "source": "", "patient_folder": ""}
     above = "/".join(name for name in folders[:depth] if name != patient)
-    return {"label": folders[depth], "source": above, "patient": patient}
+    return {"label": folders[depth], "source": above, "patient_folder": patient}

@@ -15,7 +15,7 @@ from cxrstack.data.sources.tables import read_table
 from cxrstack.errors import UserError
 
 # `left_out` says why a row is not used. It is empty for one that is.
-COLUMNS = ["path", "label", "patient", "source", "split", "mask", "left_out"]
+COLUMNS = ["path", "label", "patient", "patient_folder", "source", "split", "mask", "left_out"]
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 UNLABELLED = "unlabelled"
 

@@ -101,5 +101,5 @@ def _check_classes(labels: pd.Series, data: DataSettings) -> None:
     if labels.nunique() < 2:
         raise UserError(
             f"{data.path} has only one class, {labels.iloc[0]!r}: a classifier needs two or more, "
-            "each in its own folder or with its own label."
+            "each in its own folder, or a label table as data.path."
         )

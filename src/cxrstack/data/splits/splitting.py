@@ -72,7 +72,7 @@ def deal(images: pd.DataFrame, settings: SplitSettings) -> pd.Series:
         .groupby("group")
         .agg(label=("label", "first"), lot=("lot", "min"), images=("lot", "size"))
     )
-    dealt = {}
+    dealt: dict[str, str] = {}
     for label, members in groups.sort_values("lot").groupby("label"):
         cuts = _cuts(members, shares, settings.method == "stable", str(label))
         for name, part in zip(shares, np.split(members.index.to_numpy(), cuts), strict=True):

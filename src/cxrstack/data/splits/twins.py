@@ -52,8 +52,8 @@ def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
     import faiss
 
     count = len(thumbnails)
-    sample = _grids(thumbnails[:: 1 + count // 2000], CROPS).reshape(-1, GRID, GRID)
-    sample = np.concatenate([sample, sample[..., ::-1]]).reshape(-1, GRID**2)
+    some = _grids(thumbnails[:: 1 + count // 2000], CROPS)
+    sample = np.concatenate([some, some[..., ::-1]]).reshape(-1, GRID**2)
     mean = sample.mean(axis=0)
     variances, axes = np.linalg.eigh(np.cov(sample.T))
     # Whitening takes out the anatomy that everyone has, and leaves what is one person's.
@@ -65,7 +65,8 @@ def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
     whole = np.concatenate([_grids(thumbnails[part], CROPS[:1]) for part in chunks(count, CHUNK)])
     known = describe(np.concatenate([whole, whole[..., ::-1]]))
     lists = int(np.sqrt(len(known))) * 2 if count > 2000 else 1
-    index = faiss.index_factory(DIMENSIONS, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    centres = faiss.IndexFlatIP(DIMENSIONS)
+    index = faiss.IndexIVFFlat(centres, DIMENSIONS, lists, faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 64
     index.nprobe = LISTS_SEARCHED
     index.train(known)
