@@ -48,10 +48,12 @@ def build_network(settings: NetworkSettings, class_count: int) -> keras.Model:
         x = keras.layers.Dense(spec.units, "relu")(x) if spec.units else x
         x = keras.layers.BatchNormalization(momentum=0.9)(x) if spec.batch_norm else x
         x = keras.layers.Dropout(spec.dropout)(x) if spec.dropout else x
+    # Straight on pretrained features, a random start would only be noise to unlearn.
+    start = "glorot_uniform" if any(spec.units for spec in settings.head) else "zeros"
+    units = 1 if class_count == 2 else class_count
+    logits = keras.layers.Dense(units, kernel_initializer=start, name="output")(x)
     if class_count == 2:  # one sigmoid unit: softmax([0, z]) is [1 - sigmoid(z), sigmoid(z)]
-        logits = keras.ops.pad(keras.layers.Dense(1, name="output")(x), [[0, 0], [1, 0]])
-    else:
-        logits = keras.layers.Dense(class_count, name="output")(x)
+        logits = keras.ops.pad(logits, [[0, 0], [1, 0]])
     return keras.Model(pixels, logits, name=settings.backbone)
 
 
