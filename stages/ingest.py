@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from cxrstack.config import Config
-from cxrstack.data.ingest import ingest, refuse_unreadable, refuse_unwatched
+from cxrstack.data.ingest import ingest, refuse_unreadable
 from cxrstack.data.phantom import is_synthetic
 from cxrstack.data.sources.listing import list_images
+from cxrstack.data.sources.watching import refuse_unwatched
 from cxrstack.files import write_json
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.stage import run_stage

@@ -184,7 +184,8 @@ def test_kaggles_download_lands_in_data_and_is_versioned(tmp_path, phantom, monk
     assert len(list(workspace.path.glob("data/**/*.png"))) == 2 * count
 
 
-def test_dvc_sees_an_image_change_behind_a_label_table(tmp_path, monkeypatch):
+@pytest.mark.parametrize("path", ["../labels.csv", "../links"])
+def test_dvc_sees_an_image_change_behind_a_table_or_a_link(tmp_path, monkeypatch, path):
     from cxrstack.pipeline.running import configure
 
     write_chests(tmp_path, names := [f"images/{n}.png" for n in range(4)])
@@ -193,7 +194,9 @@ def test_dvc_sees_an_image_change_behind_a_label_table(tmp_path, monkeypatch):
     )
     workspace = Workspace.create(tmp_path / "repo")
     monkeypatch.chdir(workspace.path)
-    configure(["data.path=../labels.csv"])
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/A").symlink_to(tmp_path / "images")
+    configure([f"data.path={path}"])
     workspace.run("dvc", "repro", "ingest")
     write_chests(tmp_path, ["images/3.png"])
     assert "Running stage 'ingest'" in workspace.run("dvc", "repro", "ingest").stdout

@@ -1,8 +1,6 @@
 """Open every listed image once, and describe the data set in one table."""
 
-import os
 from dataclasses import asdict, fields
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,6 @@ from cxrstack.data.images.framing import Pixels
 from cxrstack.data.images.reading import Unreadable
 from cxrstack.data.images.store import THUMBNAIL_SIDE, Facts, ImageStore
 from cxrstack.data.sources.names import patient_key
-from cxrstack.data.sources.settings import DataSettings
 from cxrstack.errors import UserError, some_of
 from cxrstack.parallel import chunks, prefetch
 from cxrstack.terminal import progress
@@ -50,23 +47,18 @@ def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixe
 
 def refuse_unreadable(images: pd.DataFrame) -> None:
     broken = images[images.left_out.str.startswith(UNREADABLE)]
+    if (
+        len(broken)
+        and (images.pixel_hash == "").all()
+        and broken.left_out.str.endswith("missing").all()
+    ):
+        raise UserError(
+            f"None of the listed files is there, not even {broken.path.iloc[0]}: set data.images "
+            "to their folder."
+        )
     if len(broken):
         named = broken.path + " (" + broken.left_out.str.removeprefix(UNREADABLE) + ")"
         raise UserError(
             f"{len(broken):,} of the images cannot be read, {some_of(named, 3)}: replace or "
             "remove them, or set data.unreadable=skip."
         )
-
-
-def refuse_unwatched(listing: pd.DataFrame, data: DataSettings) -> None:
-    """DVC reruns the pipeline only for images under data.path or data.images."""
-    watched = [Path(os.path.abspath(folder)) for folder in (data.path, data.images) if folder]
-    for folder in listing.path[listing.left_out == ""].map(os.path.dirname).unique():
-        path = Path(os.path.abspath(folder))
-        if any(map(path.is_relative_to, watched)):
-            continue
-        if listing.path[listing.path.map(os.path.dirname) == folder].map(os.path.isfile).any():
-            raise UserError(
-                f"{data.path} names images in {folder}, where DVC would not see them change: set "
-                "data.images to a folder that holds them all."
-            )

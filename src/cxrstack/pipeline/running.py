@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from cxrstack.config import PARAMS, Config, check, read_params
 from cxrstack.data.download import download, refuse_linked_data
 from cxrstack.data.sources.listing import list_images
-from cxrstack.data.sources.settings import DataSettings
+from cxrstack.data.sources.watching import images_folder
 from cxrstack.errors import INTERRUPTED, UserError
 from cxrstack.files import file_digest, write_text
 from cxrstack.pipeline import artifacts
@@ -43,7 +43,10 @@ def configure(overrides: list[str]) -> None:
     if config.data.kaggle:
         download(config.data.kaggle, Path(config.data.path))
     values = config.model_dump(mode="json")
-    values["data"]["images"] = _images_folder(config.data)
+    if Path(config.data.path) == artifacts.PHANTOM:  # which may not be drawn yet
+        values["data"]["images"] = config.data.path
+    else:
+        values["data"]["images"] = images_folder(list_images(config.data), config.data)
     for name, model in config.models.items():
         file = model.weights_path
         values["models"][name]["weights_hash"] = (
@@ -76,30 +79,6 @@ def reproduce() -> None:
             if status in (1, INTERRUPTED):
                 sys.exit(status)
         raise UserError(f"DVC stopped: {error} {error.__cause__ or ''}") from error
-
-
-def _images_folder(data: DataSettings) -> str:
-    """DVC has to watch the images as well as the table that names them."""
-    if Path(data.path) == artifacts.PHANTOM:
-        return data.path
-    listing = list_images(data)
-    if Path(data.path).is_dir():
-        folder = data.path
-    elif data.images not in (None, data.path):
-        folder = str(data.images)
-    else:
-        files = [path for path in [*listing.path, *listing["mask"]] if os.path.isfile(path)]
-        if not files:
-            raise UserError(
-                f"None of the files in {data.path} is there: set data.images to their folder."
-            )
-        folder = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
-        folder = folder if os.path.isabs(data.path) else os.path.relpath(folder)
-    if Path.cwd().is_relative_to(Path(folder).resolve()):
-        raise UserError(
-            f"The images' folder, {folder}, holds this repo: give them a folder of their own."
-        )
-    return folder
 
 
 def _changes(old: Any, new: Any, key: str = "") -> Iterator[str]:

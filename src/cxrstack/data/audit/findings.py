@@ -14,7 +14,6 @@ from cxrstack.errors import some_of
 
 Findings = dict[str, Any]
 BLANK_RANGE = 8  # grey levels
-INVERTED_CONTRAST = 0.15
 ODD_ASPECT, ODD_SCALE = 2, 4
 
 
@@ -103,15 +102,15 @@ def _sets(images: pd.DataFrame, column: str) -> list[list[str]]:
 
 
 def _looks(thumbnails: Pixels) -> tuple[np.ndarray, np.ndarray]:
-    """Blank, and inverted: the spine is darker than what lies to either side of it."""
-    inner = thumbnails[:, 8:-8, 8:-8]
-    contrast = inner.max(axis=(1, 2)).astype(int) - inner.min(axis=(1, 2))
-    profile = thumbnails[:, 16:40].mean(axis=1, dtype=np.float32)
-    lungs = np.minimum(profile[:, 12:26].max(axis=1), profile[:, 38:52].max(axis=1))
-    spine = profile[:, 28:36].mean(axis=1)
-    sides = (profile[:, 16:24].mean(axis=1) + profile[:, 40:48].mean(axis=1)) / 2
-    inverted = (lungs - spine > INVERTED_CONTRAST * contrast) & (sides > spine)
-    return contrast < BLANK_RANGE, inverted
+    """Blank, and inverted: both the spine and the abdomen are darker than the lungs."""
+
+    def level(top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        return thumbnails[:, top:bottom, left:right].mean(axis=(1, 2), dtype=np.float32)
+
+    lungs = (level(16, 36, 14, 24) + level(16, 36, 40, 50)) / 2
+    spine, abdomen = level(16, 40, 28, 36), level(46, 58, 22, 42)
+    blank = np.ptp(thumbnails[:, 8:-8, 8:-8], axis=(1, 2)) < BLANK_RANGE
+    return blank, (spine < lungs) & (abdomen < lungs)
 
 
 def _odd_sized(images: pd.DataFrame) -> pd.Series:
