@@ -46,7 +46,7 @@ models:
     - units: null
       batch_norm: true
       dropout: 0.0
-    epochs: 20
+    epochs: 28
     batch_size: 16
     optimizer: adam
     learning_rate: 0.002
@@ -79,7 +79,7 @@ models:
     - units: null
       batch_norm: true
       dropout: 0.0
-    epochs: 20
+    epochs: 28
     batch_size: 16
     optimizer: adam
     learning_rate: 0.002
@@ -126,7 +126,7 @@ select:
 phantom:
   seed: 0
   classes: 2
-  patients_per_class: 120
+  patients_per_class: 90
   images_per_patient: 1
   size: 192
   twins: 0.03

@@ -52,20 +52,15 @@ if __name__ == "__main__":
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
     os.environ.pop("CXRSTACK_CACHE", None)
-    folder, costs = workspace(arguments.folder), []
+    folder = workspace(arguments.folder)
     for seed in arguments.seeds:
         command = [CXRSTACK, "run", f"data.path={arguments.data.resolve()}", f"seed={seed}"]
-        costs.append(measure(command, folder))
+        cost = measure(command, folder)
+        if seed == arguments.seeds[0] and not arguments.no_peer:
+            paper = paper_seconds(pd.read_csv(folder / "artifacts/split.csv").split.value_counts())
+            print(f"The paper's recipe: {paper / 3600:.1f} h, {paper / cost.seconds:.0f} times")
         metrics = read_json(folder / "metrics.json")
-        changes = in_new_process(holdout_changes, folder)
-        print(
-            f"seed {seed}: {costs[-1]}; {metrics['ensemble']};",
-            *(f"{part} {metrics[part]['accuracy']:.2%};" for part in ("holdout", "test")),
-            *(f"{name} {share:.2%}" for name, share in changes.items()),
-            flush=True,
-        )
-    if not arguments.no_peer:
-        paper = paper_seconds(pd.read_csv(folder / "artifacts/split.csv").split.value_counts())
-        print(
-            f"The paper's recipe: {paper / 3600:.1f} h, {paper / costs[0].seconds:.0f} times as long"
-        )
+        shares = {part: metrics[part]["accuracy"] for part in ("holdout", "test")}
+        shares |= in_new_process(holdout_changes, folder)
+        shown = "; ".join(f"{name} {share:.2%}" for name, share in shares.items())
+        print(f"seed {seed}: {cost}; {metrics['ensemble']}; {shown}", flush=True)

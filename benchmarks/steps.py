@@ -29,7 +29,7 @@ PRESETS = {
 APPLICATIONS = dict(
     zip(PRESETS, ["InceptionV3", "Xception", "ResNet50", "DenseNet201"], strict=True)
 )
-TIMED_BATCHES = 2
+TIMED_SECONDS = 10
 
 
 def preset(name: str) -> ModelSettings:
@@ -100,10 +100,11 @@ def _batch(settings: ModelSettings, channels: int) -> tuple[np.ndarray, np.ndarr
 
 def _speed(work: Callable[[], object], images: int) -> float:
     work()  # traces the graph
-    started = time.monotonic()
-    for _ in range(TIMED_BATCHES):
+    started, batches = time.monotonic(), 0
+    while time.monotonic() - started < TIMED_SECONDS:
         work()
-    return TIMED_BATCHES * images / (time.monotonic() - started)
+        batches += 1
+    return batches * images / (time.monotonic() - started)
 
 
 if __name__ == "__main__":

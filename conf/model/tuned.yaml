@@ -1,7 +1,7 @@
 # How the fast recipe trains any backbone. docs/recipes.md gives the reasons.
 size: 160
 head: [{batch_norm: true}]
-epochs: 20
+epochs: 28
 revisit: 0.2
 views: 20
 augmentation: {acquisition_noise: true}

@@ -19,7 +19,6 @@ from cxrstack.networks.scoring import Arrays, run
 from cxrstack.training.settings import ModelSettings
 
 View = tuple[str, int]  # an image's key, and the number of its view
-FRONT_BATCH = 4  # small, since a step may lack only a few views
 
 
 class Views:
@@ -42,7 +41,7 @@ class Views:
         if not self.front:
             return [self._pixels(views)]
         if not keep:
-            return run(self.front, [self._pixels(views)], FRONT_BATCH)
+            return run(self.front, [self._pixels(views)])
         entries = {view: self.cache.get("activations", self._key(view)) for view in views}
         if missing := [view for view in entries if len(entries[view]) != self.record.itemsize]:
             for view, record in zip(missing, self._encode(self._pixels(missing)), strict=True):
@@ -67,7 +66,7 @@ class Views:
 
     def _encode(self, pixels: NDArray[np.float32]) -> NDArray[Any]:
         records = np.zeros(len(pixels), self.record)
-        for at, values in enumerate(run(self.front, [pixels], FRONT_BATCH)):
+        for at, values in enumerate(run(self.front, [pixels])):
             if values.ndim == 2:  # pooled features are small, and are kept whole
                 records[f"values{at}"], records[f"scale{at}"] = values, 1
             else:

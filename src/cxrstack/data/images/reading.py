@@ -123,6 +123,9 @@ def _read_dicom(path: Path) -> Radiograph:
     if values.ndim == 3:
         pixels = to_eight_bits(values)
     else:
+        padding = values == header.get("PixelPaddingValue")
+        if padding.any() and not padding.all():  # far outside the picture's range, as a rule
+            values = values.clip(values[~padding].min(), values[~padding].max())
         pixels = _displayed(apply_modality_lut(values, header), header)
     if header.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels
@@ -134,8 +137,10 @@ def _displayed(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
     from pydicom.pixels import apply_voi, apply_windowing
 
     if header.get("VOILUTSequence"):
-        bits = header.VOILUTSequence[0].LUTDescriptor[2]
-        shown, black, white = apply_voi(values.astype(np.int64), header), 0, 2**bits - 1
+        # The table's own range: some declare 16 bits, and fill only 12.
+        count, first, _ = header.VOILUTSequence[0].LUTDescriptor
+        table = apply_voi(first + np.arange(count or 2**16), header)
+        shown, black, white = apply_voi(values.astype(np.int64), header), 0, int(table.max())
     elif header.get("WindowCenter") is not None and header.get("WindowWidth"):
         shown = apply_windowing(values, header)
         black, white = apply_windowing(np.array([-np.inf, np.inf]), header)

@@ -10,14 +10,13 @@ import numpy as np
 from PIL import Image
 
 from cxrstack.cache import WorkCache
-from cxrstack.data.images import preparation, reading
 from cxrstack.data.images.framing import Pixels
 from cxrstack.data.images.preparation import Preparation
 from cxrstack.data.images.reading import Unreadable, read_radiograph
 from cxrstack.files import code_digest, digest
 
 THUMBNAIL_SIDE = 64
-READER = code_digest(reading.__file__, preparation.__file__, __file__)
+READER = code_digest(Path(__file__).parent)
 
 
 @dataclass(frozen=True)
