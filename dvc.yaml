@@ -16,7 +16,7 @@ stages:
     cmd: python stages/ingest.py
     deps:
       - ${data.path}
-      - ${data.images}
+      - ${data.watched}
       - stages/ingest.py
       - ${code}/data/images
       - ${code}/data/ingest.py

@@ -4,7 +4,8 @@ experiment: fast
 seed: 0
 data:
   path: artifacts/phantom
-  images: artifacts/phantom
+  images: null
+  watched: artifacts/phantom
   kaggle: null
   classes: null
   rename: {}
@@ -18,6 +19,10 @@ data:
     source: null
     split: null
     mask: null
+  patients:
+  - table
+  - header
+  - folder
   carry: []
   unreadable: stop
   preparation:

@@ -15,7 +15,7 @@ from cxrstack.pipeline.stage import run_stage
 def main(config: Config) -> None:
     listing = list_images(config.data)
     refuse_unwatched(listing, config.data)
-    images, _ = ingest(listing, artifacts.store(config))
+    images, _ = ingest(listing, artifacts.store(config), config.data.patients)
     if config.data.unreadable == "stop":
         refuse_unreadable(images)
     synthetic = is_synthetic(Path(config.data.path))

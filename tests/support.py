@@ -40,7 +40,7 @@ def listed(path, **settings):
 
 def grouped(path, **settings):
     data = DataSettings(path=str(path), **settings)
-    images, thumbnails = ingest(list_images(data), ImageStore(data.preparation))
+    images, thumbnails = ingest(list_images(data), ImageStore(data.preparation), data.patients)
     return group(images, thumbnails), thumbnails
 
 

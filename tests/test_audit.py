@@ -51,6 +51,7 @@ def test_dicom_patients_are_grouped_unless_the_id_is_a_placeholder(tmp_path):
         (folder := tmp_path / f"case{number}").mkdir()
         write_dicom(folder / "IM1", np.asarray(chest(number)), 8, PatientID=patient)
     assert grouped(tmp_path)[0].group.factorize()[0].tolist() == [0, 0, 1, 2, 3]
+    assert grouped(tmp_path, patients=["folder"])[0].group.nunique() == 5
 
 
 def test_the_audit_names_each_fault(tmp_path):

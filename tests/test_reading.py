@@ -12,8 +12,10 @@ from cxrstack.data.images.preparation import Preparation
 from cxrstack.data.images.reading import Unreadable, read_radiograph, to_eight_bits
 
 GREY = np.array(chest())[:, :80].copy()
-GREY[0, :2] = 0, 255
+GREY[0, :3] = 0, 255, 0
 DEEP = GREY.astype(np.uint16)
+PADDED = GREY.astype(np.int16) * 16
+PADDED[0, 0] = -32768
 
 
 def pixels(path):
@@ -31,10 +33,10 @@ def write_dicom(path, values, bits, kind="MONOCHROME2", syntax=None, **tags):
     return path
 
 
-def voi_table():
+def voi_table(step=257):
     table = pydicom.Dataset()
     table.add_new("LUTDescriptor", "US", [256, 0, 16])
-    table.add_new("LUTData", "US", [257 * (255 - level) for level in range(256)])
+    table.add_new("LUTData", "US", [step * (255 - level) for level in range(256)])
     return [table]
 
 
@@ -90,6 +92,8 @@ LOSSLESS = {
         WindowCenter=-896,
         WindowWidth=256,
     ),
+    "short-voi.dcm": lambda path: write_dicom(path, 255 - DEEP, 12, VOILUTSequence=voi_table(16)),
+    "padded.dcm": lambda path: write_dicom(path, PADDED, 16, PixelPaddingValue=-32768),
     "voi.dcm": lambda path: write_dicom(path, 255 - DEEP, 12, VOILUTSequence=voi_table()),
 }
 

@@ -29,7 +29,15 @@ def test_a_new_path_starts_from_plain_data_settings():
     kaggle = composed("data=radiography").model_dump(mode="json")
     data = composed("data.path=other", current=kaggle).data
     assert (data.kaggle, data.classes) == (None, None)
-    assert composed("data.path=mine", current=CURRENT).data.positive == "B"
+    home = composed("data.path=~/x", "data.positive=B").model_dump(mode="json")
+    for same in "~/x", "~/x/", f"'{home['data']['path']}'":
+        assert composed(f"data.path={same}", current=home).data.positive == "B"
+
+
+def test_a_new_renaming_replaces_the_old():
+    renamed = composed("data.rename={A:B}").model_dump(mode="json")
+    assert composed("data.rename={C:D}", current=renamed).data.rename == {"C": "D"}
+    assert composed("data.rename={}", current=renamed).data.rename == {}
 
 
 @pytest.mark.parametrize("path", ["a b/c (1)", "a,b", "x=y", "Röntgen", "it's", "2024", "D:\\x\\"])
@@ -91,7 +99,7 @@ def test_the_committed_params_are_the_defaults():
     committed = check(yaml.safe_load(text or (REPO / "params.yaml").read_text()), Config)
     if committed.data.path != "artifacts/phantom":
         pytest.skip("this repo holds an experiment of its own")
-    assert committed == composed("data.images=artifacts/phantom")
+    assert committed == composed("data.watched=artifacts/phantom")
 
 
 def test_the_docs_describe_every_setting():

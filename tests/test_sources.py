@@ -73,6 +73,81 @@ def test_two_levels_that_could_be_the_classes(tmp_path):
     assert set(listed(tmp_path, classes=["mild", "severe"]).source) == {"X", "Y"}
 
 
+def labels_of(root, names, **settings):
+    touch(root, [f"{name}/1.png" for name in names])
+    listing = listed(root, **settings)
+    labels = dict(zip(listing.path, listing.label.where(listing.left_out == "", ""), strict=True))
+    return [labels.get(f"{root}/{name}/1.png") for name in names]
+
+
+def test_a_wrapper_named_after_a_finding_is_no_class(tmp_path):
+    names = ["Pneumonia/Normal", "Pneumonia/Pneumonia", "TB/Normal", "TB/TB"]
+    assert labels_of(tmp_path, names) == ["Normal", "Pneumonia", "Normal", "TB"]
+    with pytest.raises(UserError, match="Normal inside COVID"):
+        labels_of(tmp_path / "b", ["COVID/Normal", "COVID/severe", "TB"])
+
+
+def test_classes_at_uneven_depth(tmp_path):
+    names = ["Normal", "Pneumonia/Bacterial", "Pneumonia/Viral"]
+    assert labels_of(tmp_path, names) == ["Normal", "Pneumonia", "Pneumonia"]
+    chosen = ["Normal", "Bacterial", "Viral"]
+    assert labels_of(tmp_path, names, classes=chosen) == chosen
+
+
+def test_masks_of_any_kind_are_not_images(tmp_path):
+    names = ["A/images", "B/images", "A/infection masks", "B/segmentation", "A_masks"]
+    assert labels_of(tmp_path, names) == ["A", "B", None, None, None]
+
+
+@pytest.mark.parametrize("classes", [("COVID", "Normal"), ("0", "1")])
+def test_many_numbered_folders_are_patients(tmp_path, classes):
+    names = [f"{classes[n % 2]}/{100 + n}" for n in range(30)]
+    assert labels_of(tmp_path, names) == [*classes] * 15
+    assert listed(tmp_path).patient_folder.nunique() == 30
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\nTraining Images/p1/a.png,A\nTest_Images/p2/b.png,B",
+        "file,label,dataset\na,A,train\nb,B,test",
+    ],
+)
+def test_a_tables_split_and_patients_can_lie_elsewhere(tmp_path, text):
+    touch(tmp_path, ["Training Images/p1/a.png", "Test_Images/p2/b.png"])
+    (tmp_path / "t.csv").write_text(text)
+    rows = listed(tmp_path / "t.csv")[["split", "patient_folder", "source"]].to_numpy().tolist()
+    assert rows == [["train", "p1", ""], ["test", "p2", ""]]
+
+
+def test_merged_patient_cells(tmp_path):
+    book = Workbook()
+    for row in ["path", "label", "patient"], ["a", 1.0, 7], ["b", 0], ["c", 1, 8]:
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.save(tmp_path / "t.xlsx")
+    assert listed(tmp_path / "t.xlsx").patient.tolist() == ["7", "7", "8"]
+
+
+def test_labels_as_statistics_programs_save_them(tmp_path):
+    (tmp_path / "t.csv").write_text("path,label\na,1.0\nb,1\nc,NA\nd,0.0")
+    assert listed(tmp_path / "t.csv").label.tolist() == ["1", "1", "", "0"]
+
+
+def test_a_mask_is_not_its_namesake_image(tmp_path):
+    touch(tmp_path, ["images/1.png", "masks/1.png"])
+    (tmp_path / "t.csv").write_text("path,label,mask\n1.png,A,1.png")
+    assert listed(tmp_path / "t.csv")["mask"][0] == str(tmp_path / "masks/1.png")
+
+
+def test_a_finding_in_any_list_or_row_counts(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        'path,label\na,"Mass, Edema"\nb,Edema;Mass\nc,Edema\nc,Mass\nd,Edema'
+    )
+    listing = listed(tmp_path / "t.csv", finding="Mass")
+    assert listing.label[listing.left_out == ""].tolist() == ["Mass"] * 3 + ["not Mass"]
+
+
 def test_classes_are_respelt_merged_and_chosen(tmp_path):
     names = ["train/COVID/1", "train/COVID/2", "test/covid /3", "train/Viral_Pneumonia/4"]
     touch(tmp_path, [f"{name}.png" for name in [*names, "train/Bacterial/5", "train/Normal/6"]])

@@ -102,6 +102,14 @@ def test_a_supplied_validation_part_stands_unless_it_is_tiny(supplied, stands):
     assert (split == "test").any()
 
 
+def test_patients_who_have_both_classes():
+    images = table_of({"A": 102, "B": 100})
+    images["patient"] = images["group"] = (images.index % 102).astype(str)
+    assert counts(dealt(images)).loc["A", "test"] > 3
+    with pytest.raises(UserError, match=r"data.patients=\[\]"):
+        dealt(images.assign(patient="made up", group="one"))
+
+
 def test_only_the_papers_split_parts_twins():
     images = table_of({"A": 100, "B": 100})
     images["twins"] = images["group"] = (images.index // 2).astype(str)

@@ -54,7 +54,7 @@ def audit(
     if sheet and sheet.suffix != ".html":
         raise UserError(f"The picture sheet is a web page: end {sheet} with .html.")
     data = data_settings(path, overrides or [])
-    images, thumbnails = ingest(list_images(data), ImageStore(data.preparation))
+    images, thumbnails = ingest(list_images(data), ImageStore(data.preparation), data.patients)
     found = findings.audit(group(images, thumbnails), thumbnails)
     print(json.dumps(found, indent=2) if as_json else "\n".join(findings.summary(found)))
     if sheet or not as_json:

@@ -32,7 +32,7 @@ EXPERIMENT = "cxrstack"
 FOLDER = Path("mlruns")
 KEY_TAG, CHECKPOINTS_TAG = "cxrstack.key", "cxrstack.has_checkpoints"
 PARENT_TAG = "mlflow.parentRunId"
-PRIVATE = ("data.path", "data.images")  # a folder's name can be a patient's
+PRIVATE = ("data.path", "data.images", "data.watched")  # a folder's name can be a patient's
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Open every listed image once, and describe the data set in one table."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, fields
 
 import numpy as np
@@ -9,6 +10,7 @@ from cxrstack.data.images.framing import Pixels
 from cxrstack.data.images.reading import Unreadable
 from cxrstack.data.images.store import THUMBNAIL_SIDE, Facts, ImageStore
 from cxrstack.data.sources.names import patient_key
+from cxrstack.data.sources.settings import PATIENT_IDS, PatientIds
 from cxrstack.errors import UserError, some_of
 from cxrstack.parallel import chunks, prefetch
 from cxrstack.terminal import progress
@@ -17,7 +19,9 @@ UNREADABLE = "unreadable: "
 CHUNK = 32
 
 
-def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixels]:
+def ingest(
+    listing: pd.DataFrame, store: ImageStore, patients: Sequence[PatientIds] = PATIENT_IDS
+) -> tuple[pd.DataFrame, Pixels]:
     """The listing with each image's facts, and a thumbnail for each of its rows."""
     rows = np.flatnonzero(listing.left_out == "")
     paths, masks = listing.path.tolist(), listing["mask"].tolist()
@@ -36,11 +40,10 @@ def ingest(listing: pd.DataFrame, store: ImageStore) -> tuple[pd.DataFrame, Pixe
     records = [row for part in progress(results, "Reading images", len(parts)) for row in part]
     names = [*(field.name for field in fields(Facts)), "left_out"]
     facts = pd.DataFrame(records, rows, names, dtype=str).reindex(listing.index).fillna("")
-    # A table's id outranks the DICOM header's, which outranks a folder's name.
-    table, header, folder = (
-        ids.map(patient_key) for ids in (listing.patient, facts.patient, listing.patient_folder)
-    )
-    facts["patient"] = table.where(table != "", header.where(header != "", folder))
+    ids = {"table": listing.patient, "header": facts.patient, "folder": listing.patient_folder}
+    facts["patient"] = ""
+    for origin in patients:  # the first that has one
+        facts["patient"] = facts.patient.where(facts.patient != "", ids[origin].map(patient_key))
     facts["left_out"] += listing.left_out
     return listing.assign(**facts), thumbnails
 

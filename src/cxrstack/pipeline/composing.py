@@ -44,15 +44,11 @@ def apply_overrides(current: dict[str, Any], overrides: list[str]) -> dict[str, 
             start[section] = presets[section]
         if "experiment" in groups and "seed" in current.get("split", {}):
             start["split"]["seed"] = current["split"]["seed"]
-        if "data" not in groups and given.get("data.path") not in (
-            None,
-            start.get("data", {}).get("path"),
-        ):
-            start["data"] = {}  # the last set's classes and columns say nothing of this one
-        for name, model in start.get("models", {}).items():
-            schedule = given.get(f"models.{name}.schedule.name")
-            if schedule and schedule != model.get("schedule", {}).get("name"):
-                model["schedule"] = {}  # each schedule has its own settings
+        if "data" not in groups and "data.path" in given:
+            path = _override({}, [f"data.path={given['data.path']}"])["data"]["path"]
+            if Path(str(path)).resolve() != Path(str(start.get("data", {}).get("path"))).resolve():
+                start["data"] = {}  # the last set's classes and columns say nothing of this one
+        _clear_replaced(start, given)
         return _override(start, values)
 
 
@@ -62,6 +58,17 @@ def data_settings(path: Path, overrides: list[str]) -> DataSettings:
         values = _override({"data": {}}, overrides)
     values["data"]["path"] = str(path)
     return check(values, OnlyData).data
+
+
+def _clear_replaced(start: dict[str, Any], given: dict[str, str]) -> None:
+    """Hydra merges a new dict into the old one, and these are meant to take its place."""
+    for name in "rename", "draw":
+        if f"data.{name}" in given:
+            start.get("data", {}).pop(name, None)
+    for name, model in start.get("models", {}).items():
+        key, old = f"models.{name}.schedule", model.get("schedule", {}).get("name")
+        if "name" in given.get(key, "") or given.get(f"{key}.name", old) != old:
+            model["schedule"] = {}
 
 
 def _override(start: dict[str, Any], overrides: list[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from cxrstack.config import PARAMS, Config, check, read_params
 from cxrstack.data.download import download, refuse_linked_data
 from cxrstack.data.sources.listing import list_images
-from cxrstack.data.sources.watching import images_folder
+from cxrstack.data.sources.watching import folder_to_watch
 from cxrstack.errors import INTERRUPTED, UserError
 from cxrstack.files import file_digest, write_text
 from cxrstack.pipeline import artifacts
@@ -44,9 +44,9 @@ def configure(overrides: list[str]) -> None:
         download(config.data.kaggle, Path(config.data.path))
     values = config.model_dump(mode="json")
     if Path(config.data.path) == artifacts.PHANTOM:  # which may not be drawn yet
-        values["data"]["images"] = config.data.path
+        values["data"]["watched"] = config.data.path
     else:
-        values["data"]["images"] = images_folder(list_images(config.data), config.data)
+        values["data"]["watched"] = folder_to_watch(list_images(config.data), config.data)
     for name, model in config.models.items():
         file = model.weights_path
         values["models"][name]["weights_hash"] = (

@@ -31,6 +31,7 @@ def audit(grouped: pd.DataFrame, thumbnails: Pixels, dealt: pd.DataFrame | None 
         "sources": _by_class(images, "source"),
         "splits": _by_class(dealt[dealt.left_out == ""], "split"),
         "patients": images.patient[images.patient != ""].nunique(),
+        "images_without_patient": len(anonymous),
         "unreadable": broken.path.tolist(),
         "missing": broken.path[reasons == "missing"].tolist(),
         "unreadable_reasons": dict(zip(broken.path, reasons, strict=True)),
@@ -58,8 +59,8 @@ def summary(findings: Findings) -> Iterator[str]:
             yield f"  {kind} {name}: {_listed(counts)}"
     if findings["patients"]:
         yield f"{findings['patients']:,} patients."
-    else:
-        yield "No patient ids: one patient's images may fall on both sides of a split."
+    if count := findings["images_without_patient"]:
+        yield f"{count:,} images have no patient id: one patient may be on both sides of a split."
     if groups := findings["twin_groups"]:
         yield f"{sum(map(len, groups)):,} images have a twin, in {len(groups):,} groups."
     if groups := findings["same_chest"]:

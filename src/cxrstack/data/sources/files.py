@@ -1,22 +1,24 @@
 """Find the image files under a folder."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cxrstack.data.images.preparation import MASK_FOLDERS
 from cxrstack.data.images.reading import SUFFIXES, is_dicom
+from cxrstack.data.sources.names import plain
 from cxrstack.errors import UserError
 
 MAX_DEPTH = 32
 MAX_FILES = 2_000_000
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir", "$recycle.bin", "@eadir", "icon\r"}
 DOCUMENTS = {".txt", ".md", ".csv", ".tsv", ".xls", ".xlsx", ".json", ".xml", ".pdf", ".html"}
+MASK_FOLDER = re.compile(r"(.* )?(mask|segmentation)s?")
 
 
-def walk(root: Path) -> Iterator[str]:
-    """Every file in sorted order, but for litter, documents and lung masks."""
-    for count, path in enumerate(_walk(root, ())):
+def walk(root: Path, with_masks: bool = False) -> Iterator[str]:
+    """Every file in sorted order, but for litter, documents and folders of masks."""
+    for count, path in enumerate(_walk(root, (), with_masks)):
         if count == MAX_FILES:
             raise UserError(f"{root} holds over {MAX_FILES:,} files: give a folder with fewer.")
         yield path
@@ -29,7 +31,7 @@ def is_image(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.R_OK) and is_dicom(Path(path))
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
+def _walk(folder: Path, above: tuple[Path, ...], with_masks: bool) -> Iterator[str]:
     if (real := folder.resolve()) in above:  # a link back to a folder that we are in
         return
     if len(above) > MAX_DEPTH:
@@ -39,7 +41,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
         if name.startswith(".") or name in LITTER:
             continue
         if entry.is_dir():
-            if name not in MASK_FOLDERS:
-                yield from _walk(Path(entry.path), (*above, real))
+            if with_masks or not MASK_FOLDER.fullmatch(plain(name)):
+                yield from _walk(Path(entry.path), (*above, real), with_masks)
         elif os.path.splitext(name)[1] not in DOCUMENTS:
             yield entry.path

@@ -1,5 +1,6 @@
 """Turn the labels as written into classes: one spelling each, renamed, merged and chosen."""
 
+import re
 from collections.abc import Iterable
 
 import pandas as pd
@@ -17,7 +18,8 @@ def apply_labels(listing: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
     preferred = [*(settings.classes or ()), *settings.rename.values(), *spellings.index]
     spelling = {plain(name): " ".join(name.split()) for name in reversed(preferred)}
     renamed = {plain(old): plain(new) for old, new in settings.rename.items()}
-    findings = {label: [plain(part) for part in label.split("|")] for label in spellings.index}
+    marks = r"[|;,]" if settings.finding and not re.search("[;,]", settings.finding) else r"\|"
+    findings = {label: list(map(plain, re.split(marks, label))) for label in spellings.index}
     _check_present(settings.rename, findings, "data.rename")
     findings = {
         label: [renamed.get(name, name) for name in names] for label, names in findings.items()
@@ -36,6 +38,9 @@ def apply_labels(listing: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
         classes = {label: spelling[names[0]] for label, names in findings.items()}
 
     listing = listing.assign(label=listing.label.map(classes).fillna(""))
+    if finding:  # some tables have a row for each finding of an image
+        has_it = listing.path.isin(listing.path[listing.label == finding])
+        listing.loc[has_it, "label"] = finding
     if settings.classes:
         present = {name: [plain(name)] for name in classes.values()}
         _check_present(settings.classes, present, "data.classes")

@@ -1,14 +1,16 @@
 """List a data set, in whichever form it comes, without opening an image."""
 
+import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cxrstack.data.sources import covidx
-from cxrstack.data.sources.folders import list_folders
+from cxrstack.data.sources.folders import folder_hints, list_folders
 from cxrstack.data.sources.labels import apply_labels
 from cxrstack.data.sources.locating import Locator
-from cxrstack.data.sources.names import plain, split_named
+from cxrstack.data.sources.names import NOT_AVAILABLE, plain, split_named
 from cxrstack.data.sources.radiography import sources_from_sheets
 from cxrstack.data.sources.settings import DataSettings
 from cxrstack.data.sources.tables import read_table
@@ -41,34 +43,36 @@ def list_images(settings: DataSettings) -> pd.DataFrame:
         raise UserError(f"{path} has no columns to carry: give a label table, or data.carry=[].")
     listing = listing.reindex(columns=COLUMNS + carried, fill_value="").reset_index(drop=True)
     listing["source"] = listing.source.groupby(listing.source.map(plain)).transform("first")
-    return apply_labels(listing, settings)
+    listing = apply_labels(listing, settings)
+    repeated = listing.duplicated(["path", "label", "split", "patient", "left_out"])
+    listing.loc[repeated & (listing.left_out == ""), "left_out"] = "listed twice"
+    return listing
 
 
 def _located(table: pd.DataFrame, file: Path, settings: DataSettings) -> pd.DataFrame:
-    images = Path(settings.images) if settings.images not in (None, settings.path) else None
+    images = Path(settings.images) if settings.images else None
     if images and not images.is_dir():
         raise UserError(f"{images} is no folder: set data.images to the folder of the images.")
     if (table.path == "").any():
         row = table.index[table.path == ""][0]
         raise UserError(f"Row {row} of {file} names no file: fill it in, or delete the row.")
-    locator = Locator(file, images)
-    table["path"] = locator.locate_all(table.path)
+    table["path"] = Locator(file, images).locate_all(table.path)
     if "mask" in table:
-        table["mask"] = locator.locate_all(table["mask"])
+        table["mask"] = Locator(file, images, set(table.path)).locate_all(table["mask"])
+    parents = table.path.map(os.path.abspath).map(os.path.dirname)
+    hints = folder_hints(parents, os.path.commonpath(list(parents.unique())))
+    table["patient_folder"] = hints.patient_folder
+    if "split" not in table:  # it may be in a column called `dataset`, or in the paths
+        as_source = "source" in table and table.source.map(split_named).notna().all()
+        table["split"] = table.pop("source") if as_source else hints.split
     if "label" not in table:
         table["label"] = UNLABELLED
-    if "split" in table:
-        splits = table.split.map(lambda name: name and split_named(name))
-        if splits.isna().any():
-            row = table.index[splits.isna()][0]
-            raise UserError(
-                f"Row {row} of {file} has the split {table.split[row]!r}: write train, val or "
-                "test, or leave the cell empty."
-            )
-        table["split"] = splits
-    table["left_out"] = table.label.map(lambda label: "" if label else "without a label")
-    repeated = table.duplicated(
-        [name for name in ("path", "label", "split", "patient") if name in table]
-    )
-    table.loc[repeated, "left_out"] = "listed twice"
-    return table
+    splits = table.split.map(lambda name: name and split_named(name))
+    if splits.isna().any():
+        row = table.index[splits.isna()][0]
+        raise UserError(
+            f"Row {row} of {file} has the split {table.split[row]!r}: write train, val or test, "
+            "or leave the cell empty."
+        )
+    reasons = np.where(table.label.map(plain).isin(NOT_AVAILABLE), "without a label", "")
+    return table.assign(split=splits, left_out=reasons)

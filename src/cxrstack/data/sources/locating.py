@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Set
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -16,8 +17,9 @@ from cxrstack.errors import UserError, some_of
 class Locator:
     """Tables hold Windows paths, bare names, names without extension and other letter case."""
 
-    def __init__(self, table: Path, images: Path | None):
-        self.table = table
+    def __init__(self, table: Path, images: Path | None, masks_of: Set[str] = frozenset()):
+        """With `masks_of`, it looks for those images' masks, which often share their names."""
+        self.table, self.masks_of = table, masks_of
         self.folders = [images, table.parent] if images else [table.parent]
 
     def locate_all(self, names: pd.Series) -> list[str]:
@@ -26,8 +28,9 @@ class Locator:
 
     def _locate(self, name: str, row: object) -> str:
         direct = [os.path.normpath(os.path.join(folder, name)) for folder in self.folders]
-        if found := next(filter(os.path.isfile, direct), None):
-            return found
+        for path in direct:
+            if os.path.isfile(path) and path not in self.masks_of:
+                return path
         written = _folded(os.path.normpath(name)).split("/")
         namesakes = self._by_name.get(written[-1], [])
         shared = [_shared_folders(written, _folded(path).split("/")) for path in namesakes]
@@ -39,15 +42,18 @@ class Locator:
                 f"Row {row} of {self.table} names {name}, which could be {some_of(matches)}: "
                 "write its folder and extension too."
             )
+        if not matches and direct[0] in self.masks_of:
+            raise UserError(f"Row {row} of {self.table} names an image as a mask: correct it.")
         return matches[0] if matches else direct[0]
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         index = defaultdict(list)
-        for path in filter(is_image, walk(self.folders[0])):
+        files = map(os.path.normpath, walk(self.folders[0], with_masks=bool(self.masks_of)))
+        for path in (path for path in files if is_image(path) and path not in self.masks_of):
             name = _folded(os.path.basename(path))
             for key in {name, os.path.splitext(name)[0]}:
-                index[key].append(os.path.normpath(path))
+                index[key].append(path)
         return index
 
 

@@ -1,11 +1,14 @@
 """Where the images are, and what their labels mean."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import PositiveInt
 
 from cxrstack.data.images.preparation import Preparation
 from cxrstack.settings import Settings
+
+PatientIds = Literal["table", "header", "folder"]
+PATIENT_IDS: tuple[PatientIds, ...] = get_args(PatientIds)
 
 
 class Columns(Settings):
@@ -22,6 +25,7 @@ class Columns(Settings):
 class DataSettings(Settings):
     path: str
     images: str | None = None
+    watched: str | None = None
     kaggle: str | None = None
     classes: tuple[str, ...] | None = None
     rename: dict[str, str] = {}
@@ -29,6 +33,7 @@ class DataSettings(Settings):
     positive: str | None = None
     draw: dict[str, PositiveInt] = {}
     columns: Columns = Columns()
+    patients: tuple[PatientIds, ...] = PATIENT_IDS
     carry: tuple[str, ...] = ()
     unreadable: Literal["stop", "skip"] = "stop"
     preparation: Preparation = Preparation()

@@ -53,7 +53,8 @@ def read_table(path: Path, settings: DataSettings) -> pd.DataFrame:
             records[number] = [cells[index] for index in columns.values()]
     if not records:
         raise UserError(f"{path} has no rows below its header: add a row for each image.")
-    return pd.DataFrame.from_dict(records, "index", columns=list(columns))
+    table = pd.DataFrame.from_dict(records, "index", columns=list(columns))
+    return table.replace(r"^(-?\d+)\.0$", r"\1", regex=True)  # whole numbers, saved as floats
 
 
 def read_text(path: Path) -> str:
@@ -73,11 +74,19 @@ def read_sheets(path: Path) -> Iterator[Rows]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(entry.file_size for entry in archive.infolist()))
-        for sheet in load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True):
-            sheet.reset_dimensions()  # some programs write wrong ones, which would hide rows
+            # Streaming is much faster, but does not see merged cells.
+            streamed = not any(b"mergeCell " in archive.read(name) for name in archive.namelist())
+        for sheet in load_workbook(io.BytesIO(path.read_bytes()), streamed, data_only=True):
+            if streamed:
+                sheet.reset_dimensions()  # some programs write wrong ones, which would hide rows
             if sheet.sheet_state == "visible":
                 cells = sheet.iter_rows(values_only=True)
-                yield _limited(path, (list(map(_cell_text, row)) for row in cells))
+                rows = _limited(path, (list(map(_cell_text, row)) for row in cells))
+                for merged in () if streamed else sheet.merged_cells.ranges:
+                    top, *below = rows[merged.min_row - 1 : merged.max_row]
+                    for row in below:
+                        row[merged.min_col - 1] = top[merged.min_col - 1]
+                yield rows
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise UserError(f"{path} is not a whole .xlsx file: save it again.") from error
 
@@ -175,8 +184,6 @@ def _squeezed(cell: str) -> str:
 
 
 def _cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
     return "" if value is None else str(value)
 
 

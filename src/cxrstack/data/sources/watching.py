@@ -1,21 +1,23 @@
 """Make sure that DVC sees an image change.
 
-It watches data.path and data.images. It does not read a label table, or follow a link to a folder.
+It watches data.path and data.watched. It does not read a label table, or follow a link to a folder.
 """
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
+from cxrstack.data.images.reading import Unreadable
 from cxrstack.data.sources.settings import DataSettings
 from cxrstack.errors import UserError
 
 
-def images_folder(listing: pd.DataFrame, data: DataSettings) -> str:
-    """The value for data.images: the user's, or else one folder for all that data.path misses."""
-    folder = data.images or data.path
-    if folder == data.path and (missed := _outside(listing, [data.path])):
+def folder_to_watch(listing: pd.DataFrame, data: DataSettings) -> str:
+    """One folder for all the files that data.path misses."""
+    folder = data.path
+    if missed := _outside(listing, data, [data.path]):
         folder = os.path.commonpath(missed)
         folder = folder if os.path.isabs(data.path) else os.path.relpath(folder)
     for watched in data.path, folder:
@@ -28,16 +30,20 @@ def images_folder(listing: pd.DataFrame, data: DataSettings) -> str:
 
 
 def refuse_unwatched(listing: pd.DataFrame, data: DataSettings) -> None:
-    if missed := _outside(listing, [data.path, data.images or data.path]):
+    if missed := _outside(listing, data, [data.path, data.watched or data.path]):
         raise UserError(
             f"{data.path} leads to images in {missed[0]}, where DVC would not see them change: "
-            "set data.images to a folder that holds them all."
+            "use `cxrstack run`, or set data.watched to a folder that holds them all."
         )
 
 
-def _outside(listing: pd.DataFrame, watched: list[str]) -> list[Path]:
+def _outside(listing: pd.DataFrame, data: DataSettings, watched: list[str]) -> list[Path]:
     used = listing[listing.left_out == ""]
-    files = filter(os.path.isfile, [*used.path, *filter(None, used["mask"])])
-    folders = {Path(folder).resolve() for folder in set(map(os.path.dirname, files))}
-    roots = [Path(root).resolve() for root in watched]
+    files = used.path.tolist()
+    if data.preparation.lungs != "whole":
+        for path, named in zip(used.path, used["mask"], strict=True):
+            with suppress(Unreadable):  # which ingesting will report
+                files.append(str(data.preparation.mask_for(Path(path), named)))
+    parents = set(map(os.path.dirname, filter(os.path.isfile, files)))
+    folders, roots = ({Path(path).resolve() for path in paths} for paths in (parents, watched))
     return sorted(folder for folder in folders if not any(map(folder.is_relative_to, roots)))

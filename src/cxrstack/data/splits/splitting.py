@@ -62,6 +62,7 @@ def deal(images: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     if settings.method == "random":
         copy = free.groupby("pixel_hash").cumcount().astype(str)
         free = free.assign(group=free.pixel_hash + copy, patient=free.pixel_hash + copy)
+    _check_sizes(free, sum(FEWEST_GROUPS[name] for name in shares))
     # A patient's new image draws the patient's lot. A group takes its members' lowest, so that
     # joining two groups moves none towards test.
     owners = free.patient.where(free.patient != "", free.pixel_hash)
@@ -73,8 +74,8 @@ def deal(images: pd.DataFrame, settings: SplitSettings) -> pd.Series:
         .agg(label=("label", "first"), lot=("lot", "min"), images=("lot", "size"))
     )
     dealt: dict[str, str] = {}
-    for label, members in groups.sort_values("lot").groupby("label"):
-        cuts = _cuts(members, shares, settings.method == "stable", str(label))
+    for _, members in groups.sort_values("lot").groupby("label"):
+        cuts = _cuts(members, shares, settings.method == "stable")
         for name, part in zip(shares, np.split(members.index.to_numpy(), cuts), strict=True):
             dealt |= dict.fromkeys(part, name)
     splits = splits.fillna(free.group.map(dealt))
@@ -91,17 +92,10 @@ def _supplied_splits(images: pd.DataFrame) -> list[str]:
     return [*kept, "holdout"] if large and groups.min() >= FEWEST_GROUPS["holdout"] else kept
 
 
-def _cuts(
-    groups: pd.DataFrame, shares: dict[str, float], stable: bool, label: str
-) -> NDArray[np.int64]:
+def _cuts(groups: pd.DataFrame, shares: dict[str, float], stable: bool) -> NDArray[np.int64]:
     """Where one class's groups, in the order of their lots, are cut into the splits."""
     fewest = np.array([FEWEST_GROUPS[name] for name in shares])
-    if len(groups) < fewest.sum():
-        raise UserError(
-            f"The class {label!r} is too small to split: it has {len(groups)} independent images "
-            f"(twins, and one patient's images, count once) and needs {fewest.sum()}, so add "
-            "images or leave it out with data.classes."
-        )
+    fewest *= len(groups) >= fewest.sum()  # if not, groups with a rarer class hold this one too
     bounds = np.cumsum(list(shares.values()))[:-1] / sum(shares.values())
     middles = (groups.images.cumsum() - groups.images / 2) / groups.images.sum()
     cuts = np.searchsorted(groups.lot if stable else middles, bounds)
@@ -109,6 +103,18 @@ def _cuts(
     while sizes.sum() > len(groups):
         sizes[np.argmax(sizes - fewest)] -= 1
     return np.cumsum(sizes)[:-1]
+
+
+def _check_sizes(images: pd.DataFrame, needed: int) -> None:
+    for label, rows in images.groupby("label"):
+        if (count := rows.group.nunique()) < needed:
+            cure = "add images or leave it out with data.classes"
+            if len(rows) >= 2 * needed and (rows.patient != "").any():
+                cure += ", or if the patient ids are not real ones, set data.patients=[]"
+            raise UserError(
+                f"The class {label!r} is too small to split: it has {count} independent images "
+                f"(twins, and one patient's images, count once) and needs {needed}, so {cure}."
+            )
 
 
 def _check_complete(labels: pd.Series, splits: pd.Series, names: list[str]) -> None:
