@@ -104,7 +104,7 @@ def test_the_committed_params_are_the_defaults():
 
 def test_the_docs_describe_every_setting():
     docs = (REPO / "docs/settings.md").read_text()
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", docs))))
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", docs))))
     for experiment in "fast", "mozart", "snapshot-covidx":
         settings = composed(f"experiment={experiment}").model_dump(mode="json")
         assert {key.split(".")[-1] for key, _ in flattened(settings)} <= words
