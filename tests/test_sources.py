@@ -235,6 +235,7 @@ def test_a_table_as_people_save_it_gives_the_same_split(study, form):
         ("path,label\n1,x", "Row 2 .* could be .*A/1.png, .*B/1.png"),
         ("path,label\na.png,Edema|Mass", "several findings.*data.finding"),
         ('path,label\na.png,"x\nb.png,y\n', "Row 2 .* quote"),
+        ("path,label,patient\na.png,x,1.23E+11", "Row 2 .* rounded"),
         ("scan,label\na.png,x", "data.columns.path"),
         ("path,label\n", "no rows"),
         ("path,label\né.png,x", "not UTF-8"),

@@ -65,6 +65,12 @@ def _located(table: pd.DataFrame, file: Path, settings: DataSettings) -> pd.Data
     if "split" not in table:  # it may be in a column called `dataset`, or in the paths
         as_source = "source" in table and table.source.map(split_named).notna().all()
         table["split"] = table.pop("source") if as_source else hints.split
+    if "patient" in table and (rounded := table.patient.str.fullmatch(r"\d[.,]\d+[Ee]\+\d+")).any():
+        row = table.index[rounded][0]
+        raise UserError(
+            f"Row {row} of {file} has the patient {table.patient[row]}, a number that a "
+            "spreadsheet has rounded: export that column as text."
+        )
     if "label" not in table:
         table["label"] = UNLABELLED
     splits = table.split.map(lambda name: name and split_named(name))
