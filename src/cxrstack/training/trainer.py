@@ -53,17 +53,10 @@ class Trainer:
         self.steps = steps_per_epoch(len(self.train), settings)
 
         file = weights_file(settings)
+        weights = settings.backbone, file and file_digest(file)
         pooled = [block for block in settings.pooled_blocks if block <= settings.frozen_blocks]
-        front_key = digest(
-            *(CODE, self.precision, settings.backbone, file and file_digest(file)),
-            *(
-                settings.size,
-                settings.fit,
-                settings.frozen_blocks,
-                pooled,
-                settings.trained_blocks == 0,
-            ),
-        )
+        layout = settings.size, settings.fit, settings.frozen_blocks, pooled
+        front_key = digest(CODE, self.precision, weights, layout)
         self.key = digest(front_key, name, settings.model_dump(), dataset.hash, seed)
 
         own_seed = int(digest(name, seed), 16) % 2**31

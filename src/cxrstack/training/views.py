@@ -33,8 +33,9 @@ class Views:
         cache: WorkCache,
     ):
         self.settings, self.load, self.cache = settings, load, cache
-        self.front, self.front_key = front, front_key
+        self.front = front
         self.shapes = [output.shape[1:] for output in front.outputs] if front else []
+        self.front_key = digest(front_key, self.shapes)
         self.record = _record_type(self.shapes)
 
     def batch(self, views: list[View], keep: bool) -> Arrays:
