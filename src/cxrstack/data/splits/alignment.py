@@ -1,5 +1,7 @@
 """Align pairs of thumbnails by shift and scale, and compare their fine detail."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,7 @@ from cxrstack.data.images.store import THUMBNAIL_SIDE
 
 Floats = NDArray[np.float32]
 CENTRES = np.arange(THUMBNAIL_SIDE, dtype=np.float32) + 0.5
+PLACES = 64 * THUMBNAIL_SIDE
 MARGIN = 0.1  # of each side: it holds markers and borders, and may be missing from the other image
 STEPS = ((16, 2.0), (16, 2.0), (24, 1.2), (24, 1.2))  # points a side, and blur in pixels
 DETAIL_POINTS, FINE, COARSE = 32, 0.8, 1.6
@@ -15,11 +18,24 @@ DETAIL_POINTS, FINE, COARSE = 32, 0.8, 1.6
 
 def sampler(spans: Floats, points: int, blur: float) -> Floats:
     """For each span of an axis, the matrix that reads so many blurred points along it."""
+    return _gaussians(_places(spans, points) * THUMBNAIL_SIDE, blur)
+
+
+def _places(spans: Floats, points: int) -> Floats:
     along = (np.arange(points, dtype=np.float32) + 0.5) / points
-    places = (spans[:, :1] + (spans[:, 1:] - spans[:, :1]) * along).clip(0, 1) * THUMBNAIL_SIDE
+    return (spans[:, :1] + (spans[:, 1:] - spans[:, :1]) * along).clip(0, 1)
+
+
+def _gaussians(places: Floats, blur: float) -> Floats:
     distances = np.square(places[..., None] - CENTRES) * np.float32(-0.5 / blur**2)
-    weights = np.exp(distances.clip(min=-30))  # denormal numbers would be a hundred times slower
+    weights = np.exp(distances.clip(min=-30))  # denormal numbers would slow every product
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+@cache
+def _table(blur: float) -> Floats:
+    """Every pair has its own spans, and looking their samplers up beats computing them."""
+    return _gaussians(np.linspace(0, THUMBNAIL_SIDE, PLACES + 1, dtype=np.float32), blur)
 
 
 def detail_correlation(whole: Pixels, cropped: Pixels, crops: Floats) -> Floats:
@@ -36,7 +52,8 @@ def detail_correlation(whole: Pixels, cropped: Pixels, crops: Floats) -> Floats:
 
 
 def _read(images: Floats, spans: Floats, points: int, blur: float) -> Floats:
-    rows, columns = (sampler(spans[:, axis], points, blur) for axis in (0, 1))
+    nearest = ((_places(spans[:, axis], points) * PLACES + 0.5).astype(int) for axis in (0, 1))
+    rows, columns = (_table(blur).take(places, axis=0) for places in nearest)
     return rows @ images @ columns.swapaxes(1, 2)
 
 
