@@ -131,7 +131,7 @@ select:
 phantom:
   seed: 0
   classes: 2
-  patients_per_class: 90
+  patients_per_class: 50
   images_per_patient: 1
   size: 192
   twins: 0.03

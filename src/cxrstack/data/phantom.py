@@ -21,7 +21,7 @@ NOTICE = "SYNTHETIC.txt"
 class PhantomSettings(Settings):
     seed: NonNegativeInt = 0
     classes: int = Field(default=2, ge=2, le=len(CLASSES))
-    patients_per_class: PositiveInt = 90
+    patients_per_class: PositiveInt = 50
     images_per_patient: PositiveInt = 1
     size: int = Field(default=192, ge=64, le=1024)
     twins: Fraction = 0.03
