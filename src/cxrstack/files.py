@@ -45,7 +45,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def code_digest(*sources: str | Path) -> str:
-    """Of Python files and folders: part of a cache key, so that no entry outlives its code."""
-    files = [file for path in map(Path, sources) for file in sorted(path.rglob("*.py")) or [path]]
+def code_digest(*folders: str | Path) -> str:
+    """Of the Python files in folders: part of a cache key, so that no entry outlives its code."""
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
     return digest(*map(file_digest, files))

@@ -15,7 +15,6 @@ from cxrstack.errors import UserError
 from cxrstack.files import digest
 from cxrstack.settings import Fraction, Settings
 
-SPLITS = ("train", "checkpoint", "holdout", "test")
 FEWEST_GROUPS = {"train": 2, "checkpoint": 1, "holdout": 2, "test": 1}  # of each class
 SMALLEST_SUPPLIED_HOLDOUT = 0.05
 

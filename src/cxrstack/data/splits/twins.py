@@ -12,10 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrstack.data.images.framing import Pixels
-from cxrstack.data.splits.alignment import detail_correlation, sampler
+from cxrstack.data.splits.alignment import Floats, detail_correlation, sampler
 from cxrstack.parallel import chunks, prefetch
 
-Floats = NDArray[np.float32]
 Pairs = NDArray[np.int64]
 
 # A crop is the span, from 0 to 1, that it keeps of the rows and of the columns.
