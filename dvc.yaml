@@ -1,4 +1,5 @@
-# Each stage depends on the code that it runs. `code` is the package's folder, wherever that is.
+# Each stage depends on the code that it runs.
+# `cxrstack init` makes `code` a link to the package.
 vars:
   - code: src/cxrstack
 
@@ -36,7 +37,11 @@ stages:
       - ${code}/data/sources
       - ${code}/data/splits
     params: [data, split]
-    outs: [artifacts/dataset.json, artifacts/split.csv, artifacts/local]
+    outs:
+      - artifacts/dataset.json
+      - artifacts/split.csv
+      - artifacts/local/audit.json
+      - artifacts/local/audit.html
 
   train:
     foreach: ${models}
@@ -55,8 +60,8 @@ stages:
   predict:
     foreach: ${models}
     do:
-      cmd: python stages/predict.py ${key}
-      deps:
+      cmd: python stages/predict.py ${key} holdout
+      deps: &scoring
         - artifacts/dataset.json
         - artifacts/networks/${key}
         - stages/predict.py
@@ -65,10 +70,7 @@ stages:
         - ${code}/networks
         - ${code}/stacking/scores.py
       params: ["models.${key}"]
-      outs:
-        - artifacts/scores/holdout/${key}
-        - artifacts/scores/test/${key}
-        - artifacts/features/${key}
+      outs: ["artifacts/scores/holdout/${key}", "artifacts/features/holdout/${key}"]
 
   meta:
     foreach: ${meta}
@@ -88,6 +90,7 @@ stages:
     cmd: python stages/choose.py
     deps:
       - artifacts/dataset.json
+      - artifacts/scores/holdout
       - artifacts/meta
       - stages/choose.py
       - ${code}/data/dataset.py
@@ -95,26 +98,88 @@ stages:
     params: [meta, select]
     outs: [artifacts/selection.json]
 
+  familiar:
+    cmd: python stages/familiar.py
+    deps:
+      - artifacts/dataset.json
+      - artifacts/networks
+      - artifacts/scores/holdout
+      - artifacts/features/holdout
+      - stages/familiar.py
+      - ${code}/inference/familiarity.py
+    params: [models]
+    outs: [artifacts/familiar.safetensors]
+
+  # A sweep stops above this line: nothing there scores a test image.
+  test:
+    foreach: ${models}
+    do:
+      cmd: python stages/predict.py ${key} test
+      deps: *scoring
+      params: ["models.${key}"]
+      outs: ["artifacts/scores/test/${key}", "artifacts/features/test/${key}"]
+
+  controls:
+    cmd: python stages/controls.py
+    deps:
+      - artifacts/dataset.json
+      - stages/controls.py
+      - ${code}/evaluation/controls.py
+    outs: [artifacts/controls]
+
+  probe:
+    cmd: python stages/probe.py
+    deps:
+      - artifacts/ingested.json
+      - artifacts/dataset.json
+      - artifacts/networks
+      - artifacts/scores/test
+      - artifacts/meta
+      - artifacts/selection.json
+      - artifacts/familiar.safetensors
+      - stages/probe.py
+      - ${code}/evaluation/gallery.html
+      - ${code}/evaluation/gallery.py
+      - ${code}/evaluation/probes.py
+      - ${code}/inference/heat.py
+      - ${code}/inference/predictor.py
+      - ${code}/pages.py
+      - ${code}/pipeline/assembling.py
+      - ${code}/stacking/thresholds.py
+    params: [models, report.sample]
+    outs: [artifacts/probes, artifacts/local/gallery.html]
+
   evaluate:
     cmd: python stages/evaluate.py
     deps:
       - artifacts/dataset.json
       - artifacts/split.csv
+      - artifacts/local/audit.json
       - artifacts/networks
       - artifacts/scores
+      - artifacts/features/test
       - artifacts/meta
       - artifacts/selection.json
+      - artifacts/familiar.safetensors
+      - artifacts/controls
+      - artifacts/probes
       - stages/evaluate.py
-      - ${code}/data/dataset.py
+      - ${code}/config.py
       - ${code}/evaluation
+      - ${code}/inference/familiarity.py
+      - ${code}/pages.py
+      - ${code}/pipeline/gathering.py
+      - ${code}/spreadsheet.py
       - ${code}/stacking
-    params: [experiment, models, meta]
+    params: [experiment, seed, data, split, models, meta, select, report]
     outs:
+      - artifacts/report.html
       - artifacts/predictions.csv
       - artifacts/leaderboard.csv
       - artifacts/per_class.csv
       - artifacts/curves.csv
       - artifacts/plots
+      - artifacts/paper
     metrics:
       - metrics.json: {cache: false}
 
@@ -124,12 +189,14 @@ stages:
       - artifacts/dataset.json
       - artifacts/networks
       - artifacts/meta
+      - artifacts/selection.json
+      - artifacts/familiar.safetensors
+      - artifacts/report.html
       - metrics.json
       - stages/package.py
-      - ${code}/data/dataset.py
       - ${code}/evaluation/summary.py
       - ${code}/inference/folder.py
-      - ${code}/stacking
+      - ${code}/pipeline/assembling.py
     params: [models, data.preparation]
     outs: [artifacts/model]
 

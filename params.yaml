@@ -35,6 +35,8 @@ split:
   holdout: 0.2
   test: 0.1
   balance: weights
+  test_fold: null
+  test_source: null
 models:
   resnet50:
     backbone: resnet50
@@ -128,6 +130,14 @@ meta:
 select:
   folds: 5
   by: balanced_accuracy
+  sensitivity: null
+  precision: null
+report:
+  prevalence:
+  - 0.01
+  - 0.05
+  - 0.2
+  sample: 300
 phantom:
   seed: 0
   classes: 2

@@ -7,4 +7,5 @@ defaults:
 seed: 0
 split: {}
 select: {}
+report: {}
 phantom: {}

@@ -23,9 +23,9 @@ def main(config: Config) -> None:
     classes = class_order(used.label, config.data)
 
     findings = audit(grouped, thumbnails, dealt)
-    write_json(artifacts.LOCAL / "audit.json", findings)
-    write_sheet(artifacts.LOCAL / "audit.html", findings, images, thumbnails)
-    say("\n".join([*summary(findings), f"Every file is named in {artifacts.LOCAL}/audit.json."]))
+    write_json(artifacts.AUDIT, findings)
+    write_sheet(artifacts.AUDIT_SHEET, findings, images, thumbnails)
+    say("\n".join([*summary(findings), f"Every file is named in {artifacts.AUDIT}."]))
 
     carried = used.filter(regex="^carried:").columns
     write_csv(

@@ -5,14 +5,15 @@ from cxrstack.data.dataset import Dataset
 from cxrstack.files import write_json
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.stage import run_stage
-from cxrstack.stacking.selection import choose
+from cxrstack.stacking.selection import select
 
 
 def main(config: Config) -> None:
     dataset = Dataset.load(artifacts.DATASET)
-    scores = artifacts.out_of_fold_scores(config, dataset)
-    chosen = choose(config.meta, scores, dataset.part("holdout").label.to_numpy(), config.select)
-    write_json(artifacts.SELECTION, {"chosen": chosen})
+    scores, labels = artifacts.holdout_scores(config, dataset), dataset.part("holdout").label
+    fitted = artifacts.blended(config, scores)
+    selection = select(config.meta, scores, fitted, labels.to_numpy(), config.select)
+    write_json(artifacts.SELECTION, vars(selection))
 
 
 run_stage(main)

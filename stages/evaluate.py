@@ -1,47 +1,39 @@
-"""Score every member and ensemble on the test images, draw the figures, and log the run."""
+"""Score every member and ensemble on the test images, and write the verdict and the report."""
 
 import pandas as pd
 
 from cxrstack.config import Config
 from cxrstack.data.dataset import Dataset
-from cxrstack.evaluation.plots import write_plots
-from cxrstack.evaluation.results import Results
-from cxrstack.files import read_json, write_json
-from cxrstack.pipeline import artifacts
-from cxrstack.pipeline.recording import log_experiment
+from cxrstack.evaluation import plots
+from cxrstack.evaluation.report import Report
+from cxrstack.files import write_json
+from cxrstack.pipeline import artifacts, gathering
 from cxrstack.pipeline.stage import run_stage
 from cxrstack.spreadsheet import write_csv
-from cxrstack.stacking.ensemble import Ensemble
 
 
 def main(config: Config) -> None:
-    dataset = Dataset.load(artifacts.DATASET)
-    holdout, test = (
-        artifacts.member_scores(config, dataset, split) for split in artifacts.SCORED_SPLITS
-    )
-    holdout |= artifacts.out_of_fold_scores(config, dataset)
-    test |= {name: Ensemble.load(artifacts.META / name).predict(test) for name in config.meta}
-    chosen = read_json(artifacts.SELECTION)["chosen"]
-    results = Results(dataset, list(config.members), chosen, {"test": test, "holdout": holdout})
-
-    split = pd.read_csv(artifacts.SPLIT, dtype=str, keep_default_na=False)
-    tested = split[split.split == "test"].join(results.predictions(), on="image")
-    write_csv(artifacts.PREDICTIONS, tested.drop(columns=["split", "image"]))
+    dataset, trainings = Dataset.load(artifacts.DATASET), artifacts.trainings(config)
+    results = gathering.results(config, dataset)
+    histories = {name: each["history"] for name, each in trainings.items() if each["history"]}
+    curves = pd.concat({name: pd.DataFrame(rows) for name, rows in histories.items()})
+    write_csv(artifacts.PREDICTIONS, gathering.predictions(results))
     write_csv(artifacts.LEADERBOARD, results.leaderboard())
     write_csv(artifacts.PER_CLASS, results.per_class())
+    write_csv(artifacts.CURVES, curves.reset_index(0, names="model"))
 
-    histories = {
-        name: each["history"]
-        for name, each in artifacts.trainings(config).items()
-        if each["history"]
-    }
-    curves = pd.concat(
-        {name: pd.DataFrame(rows) for name, rows in histories.items()}, names=["model"]
-    )
-    write_csv(artifacts.CURVES, curves.reset_index("model"))
-    write_plots(artifacts.PLOTS, results, histories)
-    write_json(artifacts.METRICS, results.headline())
-    log_experiment(config, results)
+    trial = gathering.trial(config, results)
+    album = plots.Album(artifacts.PLOTS, dataset.synthetic, artifacts.PAPER)
+    plots.draw_training(album, histories)
+    plots.draw_members(album, results.leaderboard())
+    plots.draw_scores(album, trial.answers, dataset.classes)
+    for name in results.names:
+        plots.draw_confusion(album, name, "test", results.answers("test", name), dataset.classes)
+
+    networks = {name: trainings[name] for name in config.models}
+    report = Report(config, trial, gathering.provenance(dataset), networks, results)
+    report.write(artifacts.REPORT, artifacts.PLOTS)
+    write_json(artifacts.METRICS, report.metrics())
 
 
 run_stage(main)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cxrstack.config import Config
-from cxrstack.data.ingest import ingest, refuse_unreadable
+from cxrstack.data.ingest import ingest, masks_digest, refuse_unreadable
 from cxrstack.data.phantom import is_synthetic
 from cxrstack.data.sources.listing import list_images
 from cxrstack.data.sources.watching import refuse_unwatched
@@ -19,7 +19,8 @@ def main(config: Config) -> None:
     if config.data.unreadable == "stop":
         refuse_unreadable(images)
     synthetic = is_synthetic(Path(config.data.path))
-    write_json(artifacts.INGESTED, {"synthetic": synthetic, "images": images.to_dict("list")})
+    facts = {"synthetic": synthetic, "masks": masks_digest(images)}
+    write_json(artifacts.INGESTED, facts | {"images": images.to_dict("list")})
 
 
 run_stage(main)

@@ -7,7 +7,7 @@ from cxrstack.files import write_json
 from cxrstack.networks.network import check_weights
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.stage import run_stage
-from cxrstack.tracking import Tracker
+from cxrstack.tracking.runs import Tracker
 from cxrstack.training.trainer import Trainer
 
 
@@ -17,11 +17,15 @@ def main(config: Config, name: str) -> None:
     settings, folder = config.models[name], artifacts.NETWORKS / name
     dataset = Dataset.load(artifacts.DATASET)
     cache = WorkCache.from_environment()
-    trainer = Trainer(name, settings, dataset, artifacts.images(config), config.seed, cache)
+    trainer = Trainer(name, settings, dataset, artifacts.images(config, cache), config.seed, cache)
     with Tracker(dataset).run(name, trainer.key) as run:
         run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
+        run.tag("device", trainer.device)
         history = trainer.fit(folder, report=run.log_epochs)
-        write_json(folder / artifacts.TRAINING, {"key": trainer.key, "history": history})
+        write_json(
+            folder / artifacts.TRAINING,
+            {"key": trainer.key, "history": history, "device": str(trainer.device)},
+        )
         run.log_checkpoints(folder)
     trainer.resume.discard()
 

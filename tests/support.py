@@ -1,11 +1,15 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 from cxrstack.config import Config, check
 from cxrstack.data.images.store import ImageStore
@@ -17,6 +21,7 @@ from cxrstack.data.splits.balancing import balance, group
 from cxrstack.data.splits.splitting import SplitSettings
 from cxrstack.files import digest
 from cxrstack.pipeline.composing import apply_overrides
+from cxrstack.pipeline.project import create
 
 REPO = Path(__file__).resolve().parents[1]
 SHARED = REPO.parent / "shared/data"
@@ -66,24 +71,42 @@ def composed(*overrides, current=None):
         os.chdir(before)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def _listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def kill_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        for member in [top := psutil.Process(process.pid), *top.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.communicate()
+
+
 @dataclass
 class Workspace:
-    """A real experiment repo. Its code lies outside it, as an installed package's does."""
+    """A real experiment repo. As `cxrstack init` makes it."""
 
     path: Path
 
     @classmethod
     def create(cls, path):
-        for name in "conf", "stages":
-            shutil.copytree(REPO / name, path / name)
-        (path / ".dvc").mkdir()
-        for name in "dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore":
-            shutil.copy(REPO / name, path / name)
-        shutil.copy(REPO / "tests/empty_data.dvc", path / "data.dvc")
-        pipeline = (path / "dvc.yaml").read_text()
-        (path / "dvc.yaml").write_text(pipeline.replace("src/cxrstack", str(REPO / "src/cxrstack")))
+        create(path)
         workspace = cls(path)
-        workspace.run("git", "init", "-q")
         workspace.commit()
         return workspace
 
@@ -101,15 +124,29 @@ class Workspace:
         process = self.start(*command, **environment)
         out, errors = process.communicate()
         assert process.returncode == status, out + errors
-        assert "Traceback" not in errors
+        assert "Traceback" not in errors, errors
         return subprocess.CompletedProcess(command, status, out, errors)
+
+    @contextmanager
+    def serving(self, *command, **environment):
+        """Yields the address of a server, whose command takes a port last."""
+        port = free_port()
+        process = self.start(*command, port, **environment)
+        try:
+            wait_until(lambda: process.poll() is not None or _listens(port))
+            assert process.poll() is None, process.communicate()
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            kill_tree(process)
 
     def commit(self):
         self.run("git", "add", "-A")
         self.run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "t")
 
-    def copy(self, path):
-        shutil.copytree(self.path, path, symlinks=True, ignore=shutil.ignore_patterns("mlruns"))
+    def copy(self, path, with_runs=False):
+        """Without its MLflow runs, unless they are asked for."""
+        left = shutil.ignore_patterns(*[] if with_runs else ["mlruns"], "lock", "rwlock*")
+        shutil.copytree(self.path, path, symlinks=True, ignore=left)
         return Workspace(path)
 
     def edit(self, old, new):
@@ -117,13 +154,13 @@ class Workspace:
         assert old in text
         (self.path / "params.yaml").write_text(text.replace(old, new, 1))
 
-    def repro(self):
+    def repro(self, *targets):
         """The stages that ran."""
-        lines = self.run("dvc", "repro").stdout.splitlines()
+        lines = self.run("dvc", "repro", *targets).stdout.splitlines()
         return {line.split("'")[1] for line in lines if line.startswith("Running stage")}
 
-    def mlflow(self):
-        from cxrstack.tracking import MlflowClient
+    def mlflow(self, server=None):
+        from cxrstack.tracking.store import MlflowClient
 
-        client = MlflowClient(f"sqlite:///{self.path}/mlruns/mlflow.db")
+        client = MlflowClient(server or f"sqlite:///{self.path}/mlruns/mlflow.db")
         return client, client.search_runs([client.get_experiment_by_name("cxrstack").experiment_id])

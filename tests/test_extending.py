@@ -5,6 +5,8 @@ import re
 import numpy as np
 from support import REPO
 
+from cxrstack.networks.engine import Engine
+from cxrstack.networks.exporting import export_network
 from cxrstack.networks.network import FEATURES, build_network, split_frozen
 from cxrstack.networks.runtime import keras
 from cxrstack.networks.settings import BACKBONES, NetworkSettings
@@ -32,6 +34,10 @@ def test_a_new_backbone(tmp_path, monkeypatch):
     network = build_network(settings, 2)
     assert network.get_layer(FEATURES).output.shape == (None, 512)
     assert split_frozen(network)[0].layers[-1].name == "conv_pw_5_relu"
+    pixels = np.random.default_rng(0).uniform(0, 255, (1, 224, 224, 1))
+    features = keras.Model(network.input, network.get_layer(FEATURES).output)(pixels)
+    exported = Engine(export_network(network), "float32")(pixels)[1]
+    np.testing.assert_allclose(exported, features, atol=1e-4 * np.max(features))
 
 
 def test_a_new_meta_learner(tmp_path, monkeypatch):

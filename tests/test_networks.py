@@ -5,11 +5,12 @@ from support import chest
 
 from cxrstack.data.images.framing import frame
 from cxrstack.errors import UserError
+from cxrstack.networks.engine import Engine
+from cxrstack.networks.exporting import export_front, export_network
 from cxrstack.networks.network import FEATURES, build_network, check_weights, split_frozen
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.scoring import packed, run
 from cxrstack.networks.settings import BACKBONES, NetworkSettings
-from cxrstack.networks.tuned import for_inference, for_training
+from cxrstack.networks.tuned import for_training, packed, run
 from cxrstack.networks.weights import weights_file
 
 PIXELS = np.stack([frame(chest(n), 80, "stretch") for n in range(8)], dtype=np.float32)
@@ -35,11 +36,9 @@ def test_features_equal_timms(shared, backbone):
         [np.asarray(Image.open(file).convert("L"))[:size, :size, None] for file in files]
     )
     key = BACKBONES[backbone].timm.repository.removeprefix("timm/")
-    network = features_of(build_network(NetworkSettings(backbone=backbone, size=size), 2))
-    assert (
-        error(network(pixels.astype(np.float32)), np.load(shared / "reference-features.npz")[key])
-        < 1e-3
-    )
+    network = build_network(NetworkSettings(backbone=backbone, size=size), 2)
+    (features,) = Engine(export_network(network), "float32", ["features"])(pixels)
+    assert error(features, np.load(shared / "reference-features.npz")[key]) < 1e-3
 
 
 @pytest.mark.parametrize("backbone", CUT)
@@ -48,14 +47,15 @@ def test_the_tuned_copies_compute_what_the_plain_network_does(backbone):
         build_network(NetworkSettings(backbone=backbone, size=80, **CUT[backbone]), 2)
     )
     plain = network(PIXELS).numpy()
-    assert error(run(for_inference(network, "float32"), [PIXELS])[0], plain) < 1e-4
-    assert error(run(for_inference(network, "mixed_bfloat16"), [PIXELS])[0], plain) < 0.05
+    assert error(Engine(export_front(network), "float32")(PIXELS)[0], plain) < 1e-4
+    assert error(Engine(export_front(network), "auto")(PIXELS)[0], plain) < 0.05
+    assert error(run(for_training(network, "mixed_bfloat16"), [PIXELS])[0], plain) < 0.05
 
     front, trained_part = split_frozen(network)
     assert not front.trainable_weights
     assert [len(output.shape) for output in front.outputs].count(4) == 1
-    kept = packed(trained_part, run(front, [PIXELS]))
-    assert error(trained_part(kept), plain) < 1e-5
+    kept = packed(trained_part, Engine(export_front(front), "float32")(PIXELS))
+    assert error(trained_part(kept), plain) < 1e-4
 
     copy = for_training(trained_part, "float32")
     assert error(copy(kept, training=True), trained_part(kept, training=True).numpy()) < 1e-4
@@ -71,7 +71,28 @@ def test_a_keras_weights_file_with_its_own_scaling(tmp_path, backbone, module):
     original.save_weights(file := tmp_path / "own.weights.h5")
     network = build_network(NetworkSettings(backbone=backbone, size=80, weights=str(file)), 2)
     scaled = getattr(keras.applications, module).preprocess_input(np.repeat(PIXELS[:2], 3, axis=-1))
-    assert error(features_of(network)(PIXELS[:2]), original(scaled).numpy()) < 1e-4
+    expected = original(scaled).numpy()
+    assert error(features_of(network)(PIXELS[:2]), expected) < 1e-4
+    assert error(Engine(export_network(network), "float32")(PIXELS[:2])[1], expected) < 1e-4
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_exported_evidence_is_grad_cam(classes):
+    import tensorflow as tf
+
+    head = [{"units": 16, "batch_norm": True, "dropout": 0.5}, {"units": 8}]
+    settings = NetworkSettings(backbone="resnet18", size=80, head=head, **CUT["resnet18"])
+    keras.utils.set_random_seed(0)
+    network = build_network(settings, classes)
+    last_maps = network.get_layer("pooled_3").input
+    with tf.GradientTape() as tape:
+        maps, logits = keras.Model(network.input, [last_maps, network.output])(PIXELS)
+        lead = logits[:, 1] - tf.reduce_mean(logits, axis=1)
+    expected = np.einsum("ihwc,ic->ihw", maps, np.sum(tape.gradient(lead, maps), axis=(1, 2)))
+    found, _, *evidence = Engine(export_network(network), "float32")(PIXELS)
+    assert error(found, logits.numpy()) < 1e-4
+    assert len(evidence) == 3
+    assert error(evidence[-1][:, 1], expected) < 1e-3
 
 
 def test_bad_weights_are_an_error(tmp_path):

@@ -2,31 +2,14 @@
 
 import io
 import json
-import os
 import shutil
-import time
-import zipfile
 
-import numpy as np
 import pandas as pd
-import psutil
 import pytest
-from PIL import Image
-from support import Workspace, write_chests
+from support import REPO, Workspace, write_chests
 
-import cxrstack
 from cxrstack.errors import UserError
-from cxrstack.files import file_digest, read_json, write_json
-
-SECOND_MODEL = "models.other={backbone:resnet18,size:32,trained_blocks:1,epochs:2,batch_size:8}"
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    workspace = Workspace.create(tmp_path_factory.mktemp("repo"))
-    workspace.output = workspace.run("cxrstack", "run", "experiment=smoke", SECOND_MODEL).stderr
-    workspace.commit()
-    return workspace
+from cxrstack.files import read_json
 
 
 def test_a_run_ends_with_a_leaderboard_and_its_files_agree(finished):
@@ -35,7 +18,7 @@ def test_a_run_ends_with_a_leaderboard_and_its_files_agree(finished):
         "logistic",
         "synthetic",
         "The positive class is Opacity",
-        "uv run mlflow ui",
+        "mlflow ui",
     ):
         assert text in finished.output
     for noise in "tensorflow", "oneDNN", "WARNING", "Warning", "absl":
@@ -52,95 +35,42 @@ def test_a_run_ends_with_a_leaderboard_and_its_files_agree(finished):
     assert {"resnet18:p_Opacity", "other:p_Normal", "mean:p_Opacity"} <= set(predictions)
 
 
-def test_a_second_repro_does_nothing_and_dvcs_views_work(finished):
-    assert finished.repro() == set()
-    assert "up to date" in finished.run("dvc", "status").stdout
-    assert "test.accuracy" in finished.run("dvc", "metrics", "show").stdout
-    finished.run("dvc", "plots", "show")
-    page = (finished.path / "dvc_plots/index.html").read_text()
+def test_a_second_repro_does_nothing_and_dvcs_views_work(repo):
+    assert repo.repro() == set()
+    assert "up to date" in repo.run("dvc", "status").stdout
+    assert "test.accuracy" in repo.run("dvc", "metrics", "show").stdout
+    repo.run("dvc", "plots", "show")
+    page = (repo.path / "dvc_plots/index.html").read_text()
     assert "Confusion matrix" in page
     assert "curves-resnet18" in page
 
 
-def test_mlflow_has_the_run_and_nothing_that_names_a_patient(finished):
-    client, runs = finished.mlflow()
-    by_name = {run.info.run_name: run for run in runs}
-    parent = by_name.pop("smoke, seed 0")
-    assert set(by_name) == {"resnet18", "other", "mean", "logistic"}
-    assert parent.data.params["models.resnet18.size"] == "64"
-    assert (
-        parent.data.metrics["test.accuracy"]
-        == read_json(finished.path / "metrics.json")["test"]["accuracy"]
-    )
-    commit = finished.run("git", "rev-parse", "HEAD~").stdout.strip()
-    for name, run in by_name.items():
-        assert (run.info.status, run.data.tags["mlflow.parentRunId"]) == (
-            "FINISHED",
-            parent.info.run_id,
-        )
-        assert run.data.tags["mlflow.source.git.commit"] == commit
-        assert len(run.data.tags["data.hash"]) == 32
-        assert [file.path for file in client.list_artifacts(run.info.run_id, "plots")] == [
-            f"plots/confusion-{name}.png"
-        ]
-    network = by_name["resnet18"].info.run_id
-    assert [point.step for point in client.get_metric_history(network, "train_loss")] == [
-        1,
-        2,
-        3,
-        4,
-    ]
-    assert "checkpoints/resnet18.keras" in [
-        file.path for file in client.list_artifacts(network, "checkpoints")
-    ]
-    for folder in "mlruns", "artifacts/model":
-        for file in filter(os.path.isfile, (finished.path / folder).rglob("*")):
-            assert b"patient00" not in file.read_bytes()
+def test_dvcs_experiments_and_diffs(repo):
+    repo.run("git", "config", "user.name", "t")
+    repo.run("git", "config", "user.email", "t@example.org")
+    output = repo.run("dvc", "exp", "run", "-n", "stiff", "-S", "meta.logistic.penalty=1e3")
+    ran = {line.split("'")[1] for line in output.stdout.splitlines() if "Running stage" in line}
+    assert ran == {"meta@logistic", "select", "probe", "evaluate", "package"}
+    table = pd.read_csv(io.StringIO(repo.run("dvc", "exp", "show", "--csv").stdout))
+    stiff = table.set_index("Experiment").loc["stiff"]
+    assert stiff["meta.logistic.penalty"] == 1000
+    assert stiff["test.accuracy"] == read_json(repo.path / "metrics.json")["test"]["accuracy"]
+    assert "meta.logistic.penalty" in repo.run("dvc", "params", "diff").stdout
+    assert "test.accuracy" in repo.run("dvc", "metrics", "diff", "--all").stdout
+    assert "stiff against HEAD: " in repo.run("cxrstack", "compare", "stiff", "HEAD").stdout
 
 
 def test_a_change_reruns_only_what_it_touches(finished, tmp_path):
     workspace = finished.copy(tmp_path / "repo")
+    workspace.edit("epochs: 2\n", "epochs: 3\n")
     workspace.edit("penalty: 1", "penalty: 7")
-    assert workspace.repro() == {"meta@logistic", "select", "evaluate", "package"}
-    workspace.edit("epochs: 2", "epochs: 3")
-    assert {
-        stage for stage in workspace.repro() if stage.startswith(("train", "predict", "ingest"))
-    } == {"train@other", "predict@other"}
+    assert workspace.repro("meta@mean") == {"train@other", "predict@other", "meta@mean"}
 
     output = workspace.run("cxrstack", "run", "~models.other").stderr
     assert "models.other: removed" in output
     assert "training" not in output
     assert "penalty: 7" in (workspace.path / "params.yaml").read_text()
     assert not list((workspace.path / "artifacts").rglob("*other*"))
-
-
-def test_after_kill_9_the_run_resumes_and_ends_as_an_unbroken_one(finished, tmp_path):
-    unbroken, broken = finished.copy(tmp_path / "unbroken"), finished.copy(tmp_path / "broken")
-    for workspace in unbroken, broken:
-        workspace.edit("epochs: 2", "epochs: 40")
-    shutil.rmtree(unbroken.path / ".cache")  # which loses only time
-    whole = unbroken.start("dvc", "repro", "train@other")
-    process = broken.start("dvc", "repro", "train@other")
-    while not list(broken.path.glob(".cache/resume/*/state.npz")):
-        assert process.poll() is None
-        time.sleep(0.02)
-    stages = psutil.Process(process.pid).children(recursive=True)
-    process.kill()  # DVC alone: its stage has to notice
-    process.communicate()
-    assert not psutil.wait_procs(stages, timeout=20)[1]
-
-    assert "resuming after epoch" in broken.run("dvc", "repro", "train@other").stderr
-    whole.communicate()
-    histories = [
-        read_json(each.path / "artifacts/networks/other/training.json")
-        for each in (unbroken, broken)
-    ]
-    assert histories[0] == histories[1]
-    client, (run,) = broken.mlflow()
-    assert run.info.status == "FINISHED"
-    assert [point.step for point in client.get_metric_history(run.info.run_id, "epoch")] == list(
-        range(1, 41)
-    )
 
 
 def test_a_second_clone_has_nothing_to_rebuild_after_push_and_pull(finished, tmp_path):
@@ -151,6 +81,9 @@ def test_a_second_clone_has_nothing_to_rebuild_after_push_and_pull(finished, tmp
     first.run("git", "clone", "-q", ".", tmp_path / "second")
     second = Workspace(tmp_path / "second")
     second.run("dvc", "pull")
+    output = second.run("cxrstack", "run").stderr  # which links the clone to the package
+    assert "training" not in output
+    assert second.run("git", "status", "--porcelain").stdout == ""
     assert second.repro() == set()
 
 
@@ -235,6 +168,7 @@ def test_bad_input_gets_one_sentence_before_any_training(
 
 def test_a_data_folder_that_is_a_link_is_refused(tmp_path, phantom):
     workspace = Workspace.create(tmp_path)
+    (tmp_path / "data").rmdir()
     (tmp_path / "data").symlink_to(phantom)
     assert "data is a link" in workspace.run("cxrstack", "run", status=1).stderr
 
@@ -248,48 +182,12 @@ def test_a_misspelt_hand_edit_stops_dvc_repro(finished, tmp_path):
     )
 
 
-def test_the_model_folder_alone_gives_the_pipelines_scores(finished, tmp_path):
-    shutil.copytree(finished.path / "artifacts/model", tmp_path / "model")
-    expected = pd.read_csv(finished.path / "artifacts/predictions.csv")
-    paths = [finished.path / path for path in expected.path]
-    (tmp_path / "=1+1.png").write_text("no image")
-    result = Workspace(tmp_path).run(
-        "cxrstack", "predict", "=1+1.png", *paths, "--model", "model", status=1
-    )
-    printed = pd.read_csv(io.StringIO(result.stdout))
-    assert list(printed) == ["path", "label", "status", "p_Normal", "p_Opacity"]
-    assert printed.loc[0, ["path", "status"]].tolist() == ["./=1+1.png", "unreadable"]
-    assert printed.label[1:].tolist() == expected.predicted.tolist()
-    np.testing.assert_allclose(printed.p_Opacity[1:], expected.p_Opacity, atol=1e-6)
-
-    model, image = cxrstack.load(tmp_path / "model"), Image.open(paths[0])
-    answers = model.predict([paths[0], image.convert("RGB"), np.asarray(image)]) + model.predict(
-        image
-    )
-    assert [each.probabilities["Opacity"] for each in answers] == pytest.approx(
-        [expected.p_Opacity[0]] * 4
-    )
-
-
-def test_a_damaged_newer_or_hostile_model_folder_is_refused(finished, tmp_path):
-    from cxrstack.networks.runtime import keras
-
-    with pytest.raises(UserError, match="holds no model"):
-        cxrstack.load(tmp_path)
-    folder = shutil.copytree(finished.path / "artifacts/model", tmp_path / "model")
-    manifest, name = read_json(folder / "model.json"), "networks/other.keras"
-    mark = str(tmp_path / "code ran")
-    keras.Sequential(
-        [keras.Input((1,)), keras.layers.Lambda(lambda x: (open(mark, "w").close(), x)[1], (1,))]
-    ).save(folder / name)
-    assert "Lambda" in json.dumps(json.loads(zipfile.ZipFile(folder / name).read("config.json")))
-    with pytest.raises(UserError, match=r"other.keras is missing or damaged"):
-        cxrstack.load(folder)
-    manifest["hashes"][name] = file_digest(folder / name)
-    write_json(folder / "model.json", manifest)
-    with pytest.raises(UserError, match="did not write"):
-        cxrstack.load(folder)
-    assert not os.path.exists(mark)
-    write_json(folder / "model.json", manifest | {"format": 2})
-    with pytest.raises(UserError, match="newer format 2"):
-        cxrstack.load(folder)
+def test_init_refuses_to_overwrite_and_an_upgrade_marks_its_stages(repo, tmp_path):
+    assert "is there already" in repo.run("cxrstack", "init", ".", status=1).stderr
+    upgraded = shutil.copytree(REPO / "src/cxrstack", tmp_path / "site/cxrstack")
+    with open(upgraded / "evaluation/plots.py", "a") as file:
+        file.write("# A later release.\n")
+    (repo.path / "src/cxrstack").unlink()
+    (repo.path / "src/cxrstack").symlink_to(upgraded)
+    assert list(json.loads(repo.run("dvc", "status", "--json").stdout)) == ["evaluate"]
+    assert "another installation" in repo.run("dvc", "repro", status=255).stderr

@@ -192,6 +192,7 @@ def test_tiny_snapshot_runs_with_a_published_test_list(tmp_path):
         snapshots = predictions.filter(like="densenet201.snapshot")
         assert snapshots.T.drop_duplicates().shape == (15, 6)
         assert len(pd.read_csv(repo / "artifacts/per_class.csv")) == 6 * 3
+        assert "densenet201.snapshot5" in (repo / "artifacts/local/gallery.html").read_text()
     assert pd.read_csv(repo / "artifacts/curves.csv").learning_rate.tolist() == pytest.approx(
         [1e-3, 5e-4] * 5
     )

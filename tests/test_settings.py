@@ -89,6 +89,15 @@ def test_a_wrong_setting_gets_one_sentence(override, message):
     assert "\n" not in str(raised.value)
 
 
+def test_a_hand_written_model_keeps_its_spelling_until_it_changes():
+    from cxrstack.pipeline.running import as_written
+
+    current = CURRENT | {"models": {"own": {"backbone": "resnet18"}}}
+    assert as_written(composed("seed=9", current=current), current)["models"] == current["models"]
+    changed = as_written(composed("models.own.epochs=3", current=current), current)
+    assert changed["models"]["own"]["epochs"] == 3
+
+
 def test_a_hand_written_rate_is_a_number(tmp_path):
     (tmp_path / "params.yaml").write_text("rate: 1e-5")
     assert read_params(tmp_path / "params.yaml") == {"rate": 1e-5}
@@ -127,7 +136,7 @@ def test_a_stage_depends_on_its_own_code_and_not_on_a_later_stages():
         script = stage["cmd"].split()[1]
         assert script in stage["deps"]
         assert all((REPO / "src/cxrstack" / dep).exists() for dep in code_of(name))
-    for name in "ingest", "balance", "train", "predict", "meta", "select":
+    for name in "ingest", "balance", "train", "predict", "meta", "select", "test":
         assert not [dep for dep in code_of(name) if dep.startswith(("evaluation", "inference"))]
     assert not [dep for dep in code_of("train") if dep.startswith(("stacking", "data/audit"))]
 

@@ -127,3 +127,25 @@ def test_only_the_papers_split_parts_twins():
 def test_too_little_data(sizes, message):
     with pytest.raises(UserError, match=message):
         dealt(table_of(sizes))
+
+
+@given(st.integers(2, 6), st.integers(0, 50))
+def test_folds_test_each_drawn_image_once_and_keep_groups_whole(folds, seed):
+    images = table_of({"A": 60, "B": 30})
+    images["group"] = images.group.groupby(images.index // 2).transform("first")
+    data, tested = DataSettings(path="set", draw={"A": 50}), []
+    for fold in range(1, folds + 1):
+        split = balance(images, data, SplitSettings(seed=seed, test_fold=(fold, folds)))
+        used = split[split.left_out == ""]
+        assert used.groupby("group").split.nunique().max() == 1
+        assert set(used.label[used.split == "test"]) == {"A", "B"}
+        tested += used.path[used.split == "test"].tolist()
+    assert len(tested) == len(set(tested)) == 80
+
+
+def test_a_left_out_source_takes_its_twins_out_of_training():
+    images = table_of({"A": 30, "B": 30}).assign(source=["East"] * 10 + ["West"] * 50)
+    images.loc[10, "group"] = images.group[0]
+    split = balance(images, DataSettings(path="set"), SplitSettings(test_source="east"))
+    assert split.index[split.split == "test"].tolist() == list(range(10))
+    assert split.index[split.left_out != ""].tolist() == [10]

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from sklearn import metrics
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from cxrstack.evaluation.metrics import overall
 from cxrstack.stacking.ensemble import LEARNERS, Ensemble, parse_learner
 from cxrstack.stacking.learner import Examples, logits, side_by_side
 from cxrstack.stacking.learners.shallow import backpropagate, unflatten
@@ -101,24 +99,3 @@ def test_the_best_wins_and_a_tie_goes_to_the_simpler():
     scores["forest"] = scores["shallow"] = np.eye(2)[[0, 0, 0, 1, 1, 1]]
     assert choose(learners, scores, labels, SelectSettings()) == "shallow"
     assert choose(learners, scores, labels, SelectSettings(by="accuracy")) == "mean"
-
-
-@pytest.mark.parametrize("classes", [2, 3])
-def test_metrics_agree_with_scikit_learn(classes):
-    some = examples(classes, signal=1)[np.r_[:100, 0:300:classes]]
-    labels, scores = some.labels, some.scores[:, 0]
-    predicted, average = scores.argmax(1), "binary" if classes == 2 else "macro"
-    assert overall(labels, scores) == pytest.approx(
-        {
-            "accuracy": metrics.accuracy_score(labels, predicted),
-            "balanced_accuracy": metrics.balanced_accuracy_score(labels, predicted),
-            "precision": metrics.precision_score(labels, predicted, average=average),
-            "recall": metrics.recall_score(labels, predicted, average=average),
-            "f1": metrics.f1_score(labels, predicted, average=average),
-            "auc": metrics.roc_auc_score(
-                labels, scores[:, 1] if classes == 2 else scores, multi_class="ovr"
-            ),
-            "errors": (labels != predicted).sum(),
-            "images": len(labels),
-        }
-    )

@@ -57,7 +57,7 @@ def unbroken(tmp_path_factory):
 def test_it_learns_and_the_checkpoint_is_the_best_epoch(unbroken):
     folder, (history, _) = unbroken
     holdout = DATASET.part("holdout")
-    scores, _ = Scorer(folder / "net.keras", "stretch", "float32")(
+    scores, _ = Scorer((folder / "net.onnx").read_bytes(), "stretch", "auto")(
         [IMAGES[key] for key in holdout.image]
     )
     assert metrics.roc_auc_score(holdout.label, scores[:, 1]) > 0.8
@@ -81,6 +81,16 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_a_changed_one_starts_anew(unb
 def test_a_full_cache_costs_only_time(unbroken, tmp_path):
     assert outcome(trainer(WorkCache(tmp_path, cap_bytes=1000)), tmp_path) == unbroken[1]
     assert not (tmp_path / "activations").exists()
+
+
+def test_another_rate_or_seed_runs_no_frozen_front(tmp_path, monkeypatch):
+    monkeypatch.setattr("cxrstack.training.sampling.FEWEST_REVISITED", 8)
+    cache, settings = WorkCache(tmp_path), {"views": 6, "epochs": 12, "revisit": 0.2}
+    outcome(trainer(cache, **settings), tmp_path)
+    kept = len(list((tmp_path / "activations").iterdir()))
+    assert 3 * 40 + 20 < kept < 6 * 40  # the hard images have more than the fewest
+    outcome(trainer(cache, seed=1, load=None, learning_rate=1e-4, **settings), tmp_path)
+    assert len(list((tmp_path / "activations").iterdir())) == kept
 
 
 def test_a_network_with_no_trained_block_is_a_probe(tmp_path):

@@ -10,7 +10,7 @@ from typing import Self
 from filelock import FileLock
 
 from cxrstack.errors import UserError
-from cxrstack.files import published
+from cxrstack.files import published, repo_root
 
 DEFAULT_CAP_GB = 30
 EVICTABLE = ("activations", "images")  # resume points are few, and cost hours to make again
@@ -30,13 +30,22 @@ class WorkCache:
         cap = os.environ.get("CXRSTACK_CACHE_GB", str(DEFAULT_CAP_GB))
         if not cap.isdecimal():
             raise UserError(f"CXRSTACK_CACHE_GB is {cap!r}: set it to a whole number of gigabytes.")
-        return cls(Path(os.environ.get("CXRSTACK_CACHE", ".cache")).absolute(), int(cap) * 10**9)
+        root = repo_root() / os.environ.get("CXRSTACK_CACHE", ".cache")
+        return cls(root.absolute(), int(cap) * 10**9)
 
     def path(self, kind: str, key: str) -> Path:
         return self.root / kind / key
 
     def lock(self, key: str) -> FileLock:
         return FileLock(self.path("locks", key))
+
+    def has(self, kind: str, key: str) -> bool:
+        return self.path(kind, key).exists()
+
+    def holds(self, size: int) -> bool:
+        """Whether so many bytes would stay, beside what else a run keeps."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        return 2 * size <= min(self.cap_bytes, shutil.disk_usage(self.root).free)
 
     def get(self, kind: str, key: str) -> bytes:
         """Empty on a miss."""

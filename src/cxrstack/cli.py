@@ -1,15 +1,18 @@
 """The command line. Each command imports what it needs, so that the others start quickly."""
 
-import csv
 import json
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cxrstack.errors import UserError, explained
+from cxrstack.startup import spare_the_collector
+
+if TYPE_CHECKING:
+    from cxrstack.inference.predictor import Predictor
 
 app = typer.Typer(
     help="Stacked ensembles for chest X-rays. For research, not for diagnosis.",
@@ -19,22 +22,69 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
+DataPath = Annotated[Path, typer.Argument(help="A folder or a label table.")]
+ModelFolder = Annotated[Path, typer.Option(help="The model folder.")]
+Decline = Annotated[bool, typer.Option(help="Give no label to an unfamiliar image.")]
+DEFAULT_MODEL = Path("artifacts/model")
 
 
 @app.command()
-def run(overrides: Overrides = None) -> None:
+def init(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
+    """Make an experiment repo, with git and DVC set up."""
+    from cxrstack.pipeline.project import create
+    from cxrstack.terminal import say
+
+    create(folder)
+    say(f"Made {folder}. In it, try `dvc repro`, or `cxrstack run data.path=YOUR_FOLDER`.")
+
+
+@app.command()
+def run(
+    overrides: Overrides = None,
+    multirun: Annotated[
+        bool, typer.Option("--multirun", "-m", help="Sweep, and leave params.yaml alone.")
+    ] = False,
+) -> None:
     """Change params.yaml with Hydra overrides, and run the pipeline.
 
-    For example: cxrstack run experiment=fast data.path=~/xrays seed=1
+    For example: cxrstack run data.path=~/xrays seed=1, or cxrstack run -m seed=0,1,2
     """
-    from cxrstack.pipeline import running
+    if multirun:
+        from cxrstack.sweeps.launching import sweep
 
-    running.run(overrides or [])
+        sweep(overrides or [])
+    else:
+        from cxrstack.pipeline import running
+
+        running.run(overrides or [])
+
+
+@app.command()
+def cross_validate(
+    overrides: Overrides = None,
+    folds: Annotated[int, typer.Option(help="How many grouped folds.")] = 5,
+    by_source: Annotated[bool, typer.Option("--by-source", help="A fold for each source.")] = False,
+) -> None:
+    """Run the pipeline once for each fold, and report on the pooled test predictions."""
+    from cxrstack.sweeps import cross_validation
+
+    cross_validation.cross_validate(overrides or [], None if by_source else folds)
+
+
+@app.command()
+def compare(first: str, second: str) -> None:
+    """Test whether one run is better than another on the same test images.
+
+    Each is `workspace`, a git commit, a DVC experiment, an MLflow run, or a predictions.csv.
+    """
+    from cxrstack.pipeline import comparing
+
+    print("\n".join(comparing.compare(first, second)))
 
 
 @app.command()
 def audit(
-    path: Annotated[Path, typer.Argument(help="A folder or a label table.")],
+    path: DataPath,
     overrides: Overrides = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print all findings as JSON.")] = False,
     sheet: Annotated[Path | None, typer.Option(help="Where to write the picture sheet.")] = None,
@@ -66,38 +116,76 @@ def audit(
 @app.command()
 def predict(
     paths: Annotated[list[Path], typer.Argument(help="Image files, and folders of them.")],
-    model: Annotated[Path, typer.Option(help="The model folder.")] = Path("artifacts/model"),
+    model: ModelFolder = DEFAULT_MODEL,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+    heat_maps: Annotated[Path | None, typer.Option(help="A new folder for heat maps.")] = None,
+    decline: Decline = True,
 ) -> None:
     """Print each image's label and class probabilities as CSV."""
-    import cxrstack
-    from cxrstack.data.sources.files import is_image, walk
-    from cxrstack.spreadsheet import as_path, as_text
-    from cxrstack.stacking.scores import columns
-    from cxrstack.terminal import progress, say
+    from cxrstack.inference.printing import files_at, print_predictions
 
-    files = []
-    for path in paths:
-        if not (found := list(filter(is_image, walk(path))) if path.is_dir() else [str(path)]):
-            raise UserError(f"{path} holds no images: name image files, or a folder of them.")
-        files += found
-    predictor = cxrstack.load(model)
+    files = files_at(paths)
+    sys.exit(int(not print_predictions(_open(model, decline), files, as_json, heat_maps)))
+
+
+@app.command()
+def evaluate(
+    path: DataPath,
+    overrides: Overrides = None,
+    model: ModelFolder = DEFAULT_MODEL,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    training: Annotated[
+        Path | None, typer.Option(help="The model's training images, if its repo is elsewhere.")
+    ] = None,
+) -> None:
+    """Score a trained model on another labelled set, which may have a single class.
+
+    It takes the data.* settings of `run`, for example data.rename={healthy:Normal}.
+    """
+    from cxrstack.cache import WorkCache
+    from cxrstack.data.images.store import ImageStore
+    from cxrstack.data.sources.listing import list_images
+    from cxrstack.evaluation import outside
+    from cxrstack.pipeline import artifacts
+    from cxrstack.pipeline.composing import data_settings
+
+    data, predictor = data_settings(path, overrides or []), _open(model)
+    repo = model.resolve().parent.parent
+    learnt = artifacts.ingested(repo) if (repo / artifacts.INGESTED).is_file() else None
+    learnt = list_images(data_settings(training, [])) if training else learnt
+    cache = WorkCache.from_environment() if Path("dvc.yaml").is_file() else None
+    found = outside.evaluate(
+        predictor, data, ImageStore(predictor.manifest.preparation, cache), learnt
+    )
+    print(json.dumps(found, indent=2) if as_json else "\n".join(outside.summary(found)))
+
+
+@app.command()
+def serve(
+    model: ModelFolder = DEFAULT_MODEL,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    decline: Decline = True,
+) -> None:
+    """Serve a page to drop images on, and a JSON endpoint, to this machine alone."""
+    from cxrstack.inference import serving
+
+    serving.serve(_open(model, decline), port)
+
+
+def _open(model: Path, decline: bool = True) -> "Predictor":
+    import cxrstack
+    from cxrstack.terminal import say
+
+    predictor = cxrstack.load(model, decline)
     if predictor.manifest.synthetic:
         say("This model was trained on synthetic images: its labels mean nothing for real ones.")
-    rows = csv.writer(sys.stdout, lineterminator="\n")
-    rows.writerow(["path", "label", "status", *columns(predictor.classes)])
-    failed = False
-    answers = progress(predictor.stream(files), "Predicting", len(files))
-    for file, answer in zip(files, answers, strict=True):
-        scores = [answer.probabilities.get(name) for name in predictor.classes]
-        cells = ["" if score is None else f"{score:.6f}" for score in scores]
-        rows.writerow([as_path(file), as_text(answer.label or ""), answer.status, *cells])
-        if answer.problem:
-            failed = True
-            say(f"{file} cannot be read: {answer.problem}.")
-    sys.exit(int(failed))
+    if not predictor.model.familiarity:
+        say("This model is in format 1, and labels any picture: train it again to have it decline.")
+    return predictor
 
 
 def main() -> None:
+    spare_the_collector()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with explained():
         app()

@@ -14,12 +14,15 @@ from cxrstack.data.phantom import PhantomSettings
 from cxrstack.data.sources.settings import DataSettings
 from cxrstack.data.splits.splitting import SplitSettings
 from cxrstack.errors import UserError
+from cxrstack.evaluation.settings import ReportSettings
+from cxrstack.networks.settings import WEIGHTS_SUFFIXES
 from cxrstack.settings import Name, Settings
 from cxrstack.stacking.ensemble import AnyLearner
 from cxrstack.stacking.selection import SelectSettings
 from cxrstack.training.settings import ModelSettings
 
 PARAMS = Path("params.yaml")
+PRIVATE = ("data.path", "data.images", "data.watched", "split.test_source")
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
@@ -31,6 +34,7 @@ class Config(Settings):
     models: dict[Name, ModelSettings] = Field(min_length=1)
     meta: dict[Name, AnyLearner] = Field(min_length=1)
     select: SelectSettings = SelectSettings()
+    report: ReportSettings = ReportSettings()
     phantom: PhantomSettings = PhantomSettings()
 
     @property
@@ -84,6 +88,15 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def shareable(settings: dict[str, Any]) -> dict[str, str]:
+    """Flat, and without paths: a folder's name can be a patient's."""
+    shown = {key: str(value) for key, value in flattened(settings) if key not in PRIVATE}
+    return {
+        key: Path(value).name if value.endswith(WEIGHTS_SUFFIXES) else value
+        for key, value in shown.items()
+    }
 
 
 def _explain(problem: dict[str, Any], values: Any) -> str:

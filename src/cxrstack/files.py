@@ -2,12 +2,20 @@
 
 import hashlib
 import json
+import math
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+REPO_VARIABLE = "CXRSTACK_REPO"
+
+
+def repo_root() -> Path:
+    """Where a user's relative paths start, also in a sweep's or `dvc exp`'s side workspace."""
+    return Path(os.environ.get(REPO_VARIABLE) or os.environ.get("DVC_ROOT", ""))
 
 
 def digest(*parts: object) -> str:
@@ -39,6 +47,15 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def plain_numbers(value: Any) -> Any:
+    """The same dicts and lists with None for NaN, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: plain_numbers(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain_numbers, value))
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def read_json(path: Path) -> Any:

@@ -2,10 +2,12 @@
 
 import re
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from cxrstack.files import write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMULA = re.compile(r"(?![-+]?[\d.]+$)\s*[-+=@]")
 
@@ -19,7 +21,7 @@ def as_path(cell: str) -> str:
     return f"./{cell}" if FORMULA.match(cell) else cell
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
     texts = table.select_dtypes(exclude=["number", "bool"])
     safe = {name: texts[name].map(as_path if name == "path" else as_text) for name in texts}
     write_text(path, table.assign(**safe).to_csv(index=False, lineterminator="\n"))

@@ -20,7 +20,7 @@ def download(handle: str, folder: Path) -> None:
     import kagglehub
 
     say(f"Downloading {handle} from Kaggle into {folder}. Its own terms of use apply.")
-    draft = Path(".cache/downloads") / handle
+    draft = Path(".cache/downloads") / handle  # on the same disk, wherever the work cache is
     try:
         kagglehub.dataset_download(handle, output_dir=str(draft), force_download=True)
     except Exception as error:  # kagglehub, its HTTP client and the disk each raise their own

@@ -1,17 +1,21 @@
 """Open every listed image once, and describe the data set in one table."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cxrstack.data.images.framing import Pixels
+from cxrstack.data.images.preparation import MASK_FOLDERS
 from cxrstack.data.images.reading import Unreadable
 from cxrstack.data.images.store import THUMBNAIL_SIDE, Facts, ImageStore
 from cxrstack.data.sources.names import patient_key
 from cxrstack.data.sources.settings import PATIENT_IDS, PatientIds
 from cxrstack.errors import UserError, some_of
+from cxrstack.files import digest, file_digest
 from cxrstack.parallel import chunks, prefetch
 from cxrstack.terminal import progress
 
@@ -46,6 +50,14 @@ def ingest(
         facts["patient"] = facts.patient.where(facts.patient != "", ids[origin].map(patient_key))
     facts["left_out"] += listing.left_out
     return listing.assign(**facts), thumbnails
+
+
+def masks_digest(images: pd.DataFrame) -> str:
+    """Changes with any lung mask, which the report uses even where training does not."""
+    tops = {Path(folder).parent for folder in set(images.path.map(os.path.dirname))}
+    beside = (file for top in tops for name in MASK_FOLDERS for file in (top / name).glob("*"))
+    files = filter(Path.is_file, {*beside, *map(Path, set(images["mask"]))})
+    return digest(sorted(prefetch(file_digest, files)))
 
 
 def refuse_unreadable(images: pd.DataFrame) -> None:

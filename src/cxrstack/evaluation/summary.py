@@ -1,7 +1,6 @@
-"""A run's result in words, for the terminal and the model's card."""
+"""A run's result in words, for the terminal, the model's card and MLflow."""
 
-import html
-from collections.abc import Iterator
+import re
 from typing import Any
 
 import pandas as pd
@@ -19,36 +18,43 @@ SHOWN = {
 }
 
 
-def sentences(metrics: dict[str, Any]) -> Iterator[str]:
-    test, data = metrics["test"], metrics["data"]
-    yield (
-        f"The {metrics['ensemble']} ensemble, chosen on holdout images, has "
-        f"{test['images'] - test['errors']:,} of {test['images']:,} test images right: accuracy "
-        f"{test['accuracy']:.2%}, balanced accuracy {test['balanced_accuracy']:.2%}."
-    )
-    if data["positive_class"]:
-        yield f"The positive class is {data['positive_class']}."
-    if data["leaked_test_images"]:
-        yield (
-            f"{data['leaked_test_images']:,} test images have a twin or a patient in common with "
-            "images that were learnt from, which flatters the score."
-        )
-    if data["synthetic"]:
-        yield "The images are synthetic: this score says nothing about real patients."
+def verdict_lines(metrics: dict[str, Any]) -> str:
+    headline, *reasons = metrics["verdict"]["sentences"]
+    return "\n".join([headline, *(f"- {reason}" for reason in reasons)])
+
+
+def as_markdown(text: str) -> str:
+    """In which a class's name is no link, picture or tag."""
+    return re.sub(r"[\\`*_\[\]&]", r"\\\g<0>", text).replace("<", "&lt;")
 
 
 def card(metrics: dict[str, Any], dataset: Dataset) -> str:
     counts = dataset.rows.split.value_counts().sort_index()
+    positive, threshold = metrics["data"]["positive_class"], metrics["threshold"]
+    rule = "the likeliest class" if threshold is None else f"{positive} from {threshold:.4g} up"
+    scores = [
+        f"- {name.replace('_', ' ')}: {metrics['test'][name]:.3f} ({low:.3f} to {high:.3f})"
+        for name, (low, high) in metrics["intervals"].items()
+        if low is not None
+    ]
     paragraphs = [
         "# A cxrstack model",
         "For research use only. It is not a medical device, and must not guide a patient's care.",
-        f"Classes: {', '.join(dataset.classes)}.",
-        f"Images: {', '.join(f'{count:,} {split}' for split, count in counts.items())}.",
-        *sentences(metrics),
-        "The test images come from the same collection as the training images. The score at "
-        "another hospital may be far lower.",
+        "## Verdict",
+        verdict_lines(metrics),
+        "## Data",
+        f"Classes: {', '.join(dataset.classes)}. "
+        f"Images: {', '.join(f'{count:,} {split}' for split, count in counts.items())}. "
+        f"Hash of the data and its split: {dataset.hash}.",
+        "## Test scores, with 95% intervals",
+        f"The positive class is {positive}." if positive else "Means over the classes.",
+        "\n".join(scores),
+        "## Use",
+        f"Its label is {rule}. It gives none for an image that is unlike its training images, as "
+        f"for {metrics['declined']:.1%} of its test images. The score at another hospital may be "
+        "far lower: measure it with cxrstack evaluate.",
     ]
-    return html.escape("\n\n".join(paragraphs), quote=False) + "\n"
+    return as_markdown("\n\n".join(paragraphs)) + "\n"
 
 
 def leaderboard_table(board: pd.DataFrame) -> Table:

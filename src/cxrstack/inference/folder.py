@@ -1,51 +1,89 @@
 """The model folder: all that predicting needs, as data. docs/model.md describes the format."""
 
-import shutil
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Self
 
+from pydantic import Field
+from safetensors import SafetensorError
+
+from cxrstack.data.images.framing import Framing
 from cxrstack.data.images.preparation import Preparation
 from cxrstack.errors import UserError
-from cxrstack.files import file_digest, read_json, write_json, write_text
+from cxrstack.files import file_digest, published, read_json, write_json, write_text
+from cxrstack.inference.familiarity import Familiarity
+from cxrstack.networks.precision import Precision
 from cxrstack.settings import Settings
 from cxrstack.stacking.ensemble import DESCRIPTION, STATE, Ensemble
 
-FORMAT = 1
-MANIFEST, CARD = "model.json", "README.md"
+FORMAT = 2
+MANIFEST, CARD, FAMILIARITY, LEARNT = (
+    "model.json",
+    "README.md",
+    "familiar.safetensors",
+    "learnt.txt",
+)
+LEARNT_DIGITS = 16
 
 
 class Member(Settings):
-    fit: Literal["stretch", "pad"]
-    precision: Literal["auto", "float32"]
+    fit: Framing
+    precision: Precision
 
 
 class Manifest(Settings):
     format: int = FORMAT
-    classes: list[str]
+    classes: list[str] = Field(min_length=2)
     synthetic: bool
     preparation: Preparation
-    members: dict[str, Member]
+    members: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], Member]
+    threshold: float | None = Field(default=None, ge=0, le=1)
     hashes: dict[str, str] = {}
 
+    def network_file(self, member: str) -> str:
+        return f"networks/{member}.{'keras' if self.format == 1 else 'onnx'}"
+
     def files(self) -> list[str]:
-        return [DESCRIPTION, STATE, *map(network_file, self.members)]
+        added = [FAMILIARITY, LEARNT] if self.format > 1 else []
+        return [DESCRIPTION, STATE, *map(self.network_file, self.members), *added]
 
 
-def network_file(member: str) -> str:
-    return f"networks/{member}.keras"
+@dataclass(frozen=True)
+class Model:
+    manifest: Manifest
+    graphs: dict[str, bytes]
+    ensemble: Ensemble
+    familiarity: Familiarity | None = None
+    learnt: frozenset[str] = frozenset()  # the start of the hash of each image that it learnt from
 
+    def save(self, folder: Path, card: str) -> None:
+        """The manifest comes last: a folder without one is not taken for a model."""
+        assert self.familiarity
+        self.ensemble.save(folder)
+        self.familiarity.save(folder / FAMILIARITY)
+        for member, graph in self.graphs.items():
+            with published(folder / self.manifest.network_file(member)) as draft:
+                draft.write_bytes(graph)
+        write_text(folder / LEARNT, "".join(f"{key}\n" for key in sorted(self.learnt)))
+        write_text(folder / CARD, card)
+        hashes = {name: file_digest(folder / name) for name in self.manifest.files()}
+        write_json(folder / MANIFEST, self.manifest.model_dump() | {"hashes": hashes})
 
-def write_folder(
-    folder: Path, manifest: Manifest, ensemble: Ensemble, checkpoints: dict[str, Path], card: str
-) -> None:
-    """The manifest comes last: a folder without one is not taken for a model."""
-    ensemble.save(folder)
-    (folder / "networks").mkdir(exist_ok=True)
-    for member, checkpoint in checkpoints.items():
-        shutil.copyfile(checkpoint, folder / network_file(member))
-    write_text(folder / CARD, card)
-    hashes = {name: file_digest(folder / name) for name in manifest.files()}
-    write_json(folder / MANIFEST, manifest.model_dump() | {"hashes": hashes})
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest = read_manifest(folder)
+        files = {member: folder / manifest.network_file(member) for member in manifest.members}
+        try:
+            ensemble = Ensemble.load(folder)
+            if set(ensemble.members) != set(files):
+                raise _damaged(folder / MANIFEST)
+            if manifest.format == 1:
+                return cls(manifest, {m: _from_keras(file) for m, file in files.items()}, ensemble)
+            graphs = {member: file.read_bytes() for member, file in files.items()}
+            learnt = frozenset((folder / LEARNT).read_text().split())
+            return cls(manifest, graphs, ensemble, Familiarity.load(folder / FAMILIARITY), learnt)
+        except (ValueError, TypeError, KeyError, SafetensorError) as error:
+            raise foreign(folder) from error
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -66,6 +104,21 @@ def read_manifest(folder: Path) -> Manifest:
         if not (folder / name).is_file() or file_digest(folder / name) != manifest.hashes.get(name):
             raise _damaged(folder / name)
     return manifest
+
+
+def foreign(folder: Path) -> UserError:
+    return UserError(
+        f"{folder} holds a network or a learner that this cxrstack did not write: open it with "
+        "the one that did, or train it again."
+    )
+
+
+def _from_keras(file: Path) -> bytes:
+    """Safe mode refuses a layer that holds code."""
+    from cxrstack.networks.exporting import export_network
+    from cxrstack.networks.runtime import keras
+
+    return export_network(keras.saving.load_model(file, compile=False, safe_mode=True))
 
 
 def _damaged(file: Path) -> UserError:

@@ -5,9 +5,13 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from cxrstack.errors import UserError, explained
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # jobs of a sweep may share a GPU
 
 
 @contextmanager
@@ -23,17 +27,26 @@ def _native_logs_hidden() -> Iterator[None]:
             os.close(original)
 
 
-with _native_logs_hidden():
+def _gpus() -> dict[str, dict[str, Any]]:
+    """What TensorFlow knows of each GPU, by the name that places work on it."""
+    from tensorflow import config
+
+    if (wish := os.environ.get("CXRSTACK_DEVICE", "auto").lower()) not in ("auto", "cpu"):
+        raise UserError(f"CXRSTACK_DEVICE is {wish!r}: set it to cpu or auto.")
+    if wish == "cpu":
+        config.set_visible_devices([], "GPU")
+    gpus = config.get_visible_devices("GPU")
+    return {
+        f"/GPU:{at}": config.experimental.get_device_details(gpu) for at, gpu in enumerate(gpus)
+    }
+
+
+with explained(), _native_logs_hidden():
     import keras
 
     ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
-    if ON_TENSORFLOW:
-        import tensorflow
-
-        GPU_COUNT = len(tensorflow.config.list_physical_devices("GPU"))
-    else:
-        GPU_COUNT = 0
+    GPUS = _gpus() if ON_TENSORFLOW else {}
 
 logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
-__all__ = ["GPU_COUNT", "ON_TENSORFLOW", "keras"]
+__all__ = ["GPUS", "ON_TENSORFLOW", "keras"]

@@ -1,48 +1,44 @@
-"""Run a trained network on images."""
+"""Run a trained network on images, without TensorFlow."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy.special import softmax
 
-from cxrstack.data.images.framing import frame
-from cxrstack.networks.device import Precision
-from cxrstack.networks.network import FEATURES
-from cxrstack.networks.runtime import keras
-from cxrstack.networks.tuned import for_inference
-from cxrstack.parallel import chunks
+from cxrstack.data.images.framing import Framing, Pixels, frame
+from cxrstack.networks.engine import Arrays, Engine
+from cxrstack.networks.precision import Precision
+from cxrstack.parallel import chunks, prefetch
+from cxrstack.terminal import progress
 
-BATCH = 8  # larger batches fall out of the processor's cache
-Arrays = list[NDArray[Any]]
-
-
-def run(model: keras.Model, inputs: Arrays, batch: int = BATCH) -> Arrays:
-    """Every batch has one shape: so it is traced once, and no result depends on its neighbours."""
-    results = []
-    for part in chunks(len(inputs[0]), batch):
-        rows = np.resize(part, batch)
-        outputs = model.predict_on_batch(packed(model, [array[rows] for array in inputs]))
-        results.append([output[: len(part)] for output in keras.tree.flatten(outputs)])
-    return [np.concatenate(parts, dtype=np.float32) for parts in zip(*results, strict=True)]
-
-
-def packed(model: keras.Model, inputs: Arrays) -> Any:
-    return keras.tree.pack_sequence_as(model.input, inputs)
+CHUNK = 32
 
 
 class Scorer:
-    def __init__(self, checkpoint: Path, fit: Literal["stretch", "pad"], precision: Precision):
-        network = keras.saving.load_model(checkpoint, compile=False, safe_mode=True)
-        outputs = [network.output, network.get_layer(FEATURES).output]
-        self.model = for_inference(keras.Model(network.input, outputs), precision)
-        self.size, self.fit = network.input.shape[1], fit
+    def __init__(self, graph: bytes, fit: Framing, precision: Precision):
+        self.graph, self.fit, self.precision = graph, fit, precision
+        self.engine = Engine(graph, precision, ["logits", "features"])
 
     def __call__(self, images: Sequence[Image.Image]) -> Arrays:
         """Each image's class probabilities, and its pooled features."""
-        pixels = np.stack([frame(image, self.size, self.fit) for image in images])
-        logits, features = run(self.model, [pixels.astype(np.float32)])
+        logits, features = self.engine(self._framed(images))
         return [softmax(logits.astype(np.float64), axis=1), features]
+
+    def over(self, keys: Sequence[str], load: Callable[[str], Image.Image], title: str) -> Arrays:
+        """The same for many images, of which only a few are in memory at a time."""
+        parts = chunks(len(keys), CHUNK)
+        results = prefetch(lambda part: self([load(keys[at]) for at in part]), parts, threads=2)
+        return list(map(np.concatenate, zip(*progress(results, title, len(parts)), strict=True)))
+
+    def evidence(self, images: Sequence[Image.Image]) -> Arrays:
+        """For each depth that the head pools: maps by image and class, weighted by its gradient."""
+        return self._explainer(self._framed(images))
+
+    @cached_property
+    def _explainer(self) -> Engine:
+        return Engine(self.graph, self.precision, ["evidence"])
+
+    def _framed(self, images: Sequence[Image.Image]) -> Pixels:
+        return np.stack([frame(image, self.engine.size, self.fit) for image in images])

@@ -1,16 +1,19 @@
 """What a network is, apart from how it is trained."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from cxrstack.data.images.framing import Framing
+from cxrstack.files import repo_root
 from cxrstack.networks.backbone import Backbone, KerasApplication, Timm
 from cxrstack.plugins import collect
 from cxrstack.settings import Fraction, Settings
 
 BACKBONES: dict[str, Backbone] = collect("cxrstack.networks.backbones", "BACKBONES")
 HUB_PREFIX = "hf://"
+WEIGHTS_SUFFIXES = (".h5", ".safetensors")
 
 
 class HeadLayer(Settings):
@@ -26,7 +29,7 @@ class NetworkSettings(Settings):
     weights: str = "huggingface"
     weights_hash: str | None = None  # of a weights file, so that DVC sees a new one
     size: int = Field(default=224, le=1024)
-    fit: Literal["stretch", "pad"] = "stretch"
+    fit: Framing = "stretch"
     frozen_blocks: NonNegativeInt = 0
     trained_blocks: NonNegativeInt | None = None
     pooled_blocks: tuple[PositiveInt, ...] = ()
@@ -42,7 +45,7 @@ class NetworkSettings(Settings):
     @property
     def weights_path(self) -> Path | None:
         """The user's own file, if the weights come from one."""
-        return Path(self.weights) if self.weights.endswith((".h5", ".safetensors")) else None
+        return repo_root() / self.weights if self.weights.endswith(WEIGHTS_SUFFIXES) else None
 
     @property
     def layout(self) -> Timm | KerasApplication:

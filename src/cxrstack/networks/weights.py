@@ -17,10 +17,9 @@ def weights_file(settings: NetworkSettings) -> Path | None:
         return _download(settings.weights.removeprefix(HUB_PREFIX))
     if settings.weights == "huggingface" and isinstance(settings.layout, Timm):
         return _download(settings.layout.repository)
-    path = Path(settings.weights)
-    if not path.is_file():
+    if not (path := settings.weights_path) or not path.is_file():
         raise UserError(f"The weights file {path} does not exist: correct the model's `weights`.")
-    if settings.weights_hash not in (None, file_digest(path)):
+    if settings.weights_hash and settings.weights_hash != file_digest(path):
         raise UserError(f"The weights file {path} has changed: use `cxrstack run` to take it up.")
     return path
 

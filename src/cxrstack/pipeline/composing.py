@@ -35,7 +35,10 @@ class OnlyData(Settings):
 def apply_overrides(current: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
     """`current` is empty where there is no params.yaml, and the defaults in conf/ then apply."""
     given = {text.partition("=")[0]: text.partition("=")[2] for text in overrides}
-    groups = {name: _option(name, given[name]) for name in GROUP_SECTIONS if name in given}
+    groups = {name: option_in(name, given[name]) for name in GROUP_SECTIONS if name in given}
+    for key in given:
+        if key.lstrip("+").startswith(("hydra/", "hydra.")) or key == "sweep":
+            raise UserError(f"{key} is for sweeps: add -m.")
     values = [text for text in overrides if text.partition("=")[0] not in groups]
     with initialize_config_dir(str(CONF.absolute()), version_base="1.3"):
         presets = _compose("config", [f"{name}={option}" for name, option in groups.items()])
@@ -76,7 +79,7 @@ def _override(start: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
     return _compose("params", list(map(_as_hydra_reads_it, overrides)))
 
 
-def _option(group: str, name: str) -> str:
+def option_in(group: str, name: str) -> str:
     options = sorted(file.stem for file in (CONF / group).glob("*.yaml"))
     if name not in options:
         own = ", or give your own images as data.path=" if group == "data" else ""
@@ -102,7 +105,9 @@ def _as_hydra_reads_it(text: str) -> str:
             "\"data.classes=['A (old)','B']\"."
         ) from error
     if override.is_sweep_override():
-        raise UserError(f"{key} has several values: give one, or a list in [brackets].")
+        raise UserError(
+            f"{key} has several values: sweep them with -m, or give a list in [brackets]."
+        )
     return text
 
 

@@ -1,35 +1,90 @@
-"""Put a finished experiment into MLflow."""
+"""Put an experiment into MLflow, with a run inside it for each of its models."""
 
-from cxrstack.config import Config
-from cxrstack.evaluation.results import Results
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from cxrstack.config import Config, check, shareable
+from cxrstack.data.dataset import Dataset
+from cxrstack.errors import UserError, some_of
+from cxrstack.evaluation.summary import as_markdown, verdict_lines
+from cxrstack.files import digest, read_json, write_text
 from cxrstack.pipeline import artifacts
-from cxrstack.tracking import Run, Tracker
+from cxrstack.pipeline.composing import apply_overrides
+from cxrstack.tracking.logged_model import log_model
+from cxrstack.tracking.runs import Run, Tracker
+
+ANSWERS = "answers.csv"  # predictions.csv without what could name a patient
 
 
-def log_experiment(config: Config, results: Results) -> None:
-    tracker = Tracker(results.dataset)
+def log_experiment(config: Config, dataset: Dataset) -> None:
+    tracker, metrics = Tracker(dataset), read_json(artifacts.METRICS)
+    settings, trainings = config.model_dump(mode="json"), artifacts.trainings(config)
+    key = digest(shareable(settings), metrics, [each["key"] for each in trainings.values()])
+    name = ", ".join([config.experiment, f"seed {config.seed}", *_departures(config)])
+    with tracker.run(name, key) as run, tempfile.TemporaryDirectory() as folder:
+        if run.finished:
+            return
+        run.log_settings(settings)
+        run.log_figures(metrics)
+        run.tag("ensemble", metrics["ensemble"])
+        run.tag("verdict", metrics["verdict"]["finding"])
+        run.tag("data.positive_class", metrics["data"]["positive_class"])
+        predictions = pd.read_csv(artifacts.PREDICTIONS, dtype=str, keep_default_na=False)
+        answers = Path(folder, ANSWERS)
+        write_text(answers, predictions[["group", "label", "predicted"]].to_csv(index=False))
+        tables = artifacts.METRICS, artifacts.LEADERBOARD, artifacts.PER_CLASS
+        run.log_files([artifacts.REPORT, answers, *tables])
+        run.log_files(sorted(artifacts.PLOTS.iterdir()), "plots")
+        board = pd.read_csv(artifacts.LEADERBOARD, keep_default_na=False, dtype={"model": str})
+        links = log_models(tracker, run, name, config, board, artifacts.PLOTS)
+        run.describe(f"{as_markdown(verdict_lines(metrics))}\n\n{links}")
+        log_model(run, artifacts.MODEL)
 
-    def log_scores(run: Run, name: str, prefix: str = "") -> None:
-        figures = results.figures[name]
-        run.log_figures({prefix: figures} if prefix else figures)
-        run.log_files([artifacts.PLOTS / f"confusion-{name}.png"], "plots")
 
-    with tracker.run(f"{config.experiment}, seed {config.seed}") as parent:
-        parent.log_settings(config.model_dump(mode="json"))
-        parent.log_figures(results.headline())
-        parent.tag("ensemble", results.chosen)
-        parent.tag("data.positive_class", results.headline()["data"]["positive_class"])
-        parent.log_files([artifacts.METRICS, artifacts.LEADERBOARD, artifacts.PER_CLASS])
-        parent.log_files(sorted(artifacts.PLOTS.iterdir()), "plots")
+def log_models(
+    tracker: Tracker, parent: Run, title: str, config: Config, board: pd.DataFrame, plots: Path
+) -> str:
+    """Returns links to their runs, as Markdown."""
+    links, rows = [], board.set_index("model").filter(regex="^(test|holdout)_").to_dict("index")
+    for name, training in artifacts.trainings(config).items():
+        settings = config.models.get(name) or config.meta[name]
+        parent.log_losses(name, training["history"])
+        # A network's run is there already, unless the network came by `dvc pull`.
+        with tracker.run(name, training["key"]) as run:
+            run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
+            run.log_epochs(training["history"])
+            run.log_checkpoints(artifacts.folder_of(config, name))
+            members = [member for member, model in config.members.items() if model == name]
+            for member in members or [name]:
+                prefix = f"{member}.".removeprefix(f"{name}.")  # a snapshot's name, or nothing
+                run.log_figures(
+                    {prefix + k.replace("_", ".", 1): v for k, v in rows[member].items()}
+                )
+                run.log_files(plots.glob(f"confusion-{member}.png"), "plots")
+            links.append(parent.adopt(name, run, f"{name} of {title}"))
+    return f"Models: {', '.join(links)}"
 
-        for name, training in artifacts.trainings(config).items():
-            settings = config.models.get(name) or config.meta[name]
-            # A network's run is there already, unless the network came by `dvc pull`.
-            with tracker.run(name, training["key"]) as run:
-                run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
-                run.log_epochs(training["history"])
-                run.log_checkpoints(artifacts.folder_of(config, name))
-                members = [member for member, model in config.members.items() if model == name]
-                for member in members or [name]:
-                    log_scores(run, member, member.removeprefix(name).lstrip("."))
-                parent.adopt(name, run)
+
+def _departures(config: Config) -> list[str]:
+    """How the settings differ from their preset's, in few words."""
+    with suppress(UserError):  # an experiment of the user's own naming has no preset
+        preset = check(apply_overrides({}, [f"experiment={config.experiment}"]), Config)
+        sections = {"models", "meta", "split", "select"}
+        old, new = (
+            shareable(each.model_dump(mode="json", include=sections)) for each in (preset, config)
+        )
+        old_names, new_names = ({*each.models, *each.meta} for each in (preset, config))
+        changes = [
+            *(f"with {name}" for name in sorted(new_names - old_names)),
+            *(f"without {name}" for name in sorted(old_names - new_names)),
+            *(
+                f"{key.removeprefix('models.').removeprefix('meta.')}={value}"
+                for key, value in new.items()
+                if old.get(key, value) != value
+            ),
+        ]
+        return [some_of(changes, 3)] if changes else []
+    return []

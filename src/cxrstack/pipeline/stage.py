@@ -14,9 +14,11 @@ from filelock import FileLock
 
 from cxrstack.config import Config, check, read_params
 from cxrstack.data.download import refuse_linked_data
-from cxrstack.errors import explained
-from cxrstack.files import digest
+from cxrstack.errors import UserError, explained
+from cxrstack.files import digest, write_text
 from cxrstack.pipeline import artifacts
+from cxrstack.pipeline.project import refuse_other_code
+from cxrstack.pipeline.reproducing import LAST_ERROR
 
 LOCKS = Path(".dvc/tmp/stages")
 GRACE_SECONDS = 5
@@ -28,10 +30,15 @@ def run_stage(main: Callable[..., None]) -> None:
         threading.Thread(target=_end_with, args=[_dvc_process()], daemon=True).start()
         # Killing DVC leaves its stage running for a moment, and a rerun must wait for that one.
         with FileLock(LOCKS / digest(sys.argv)):
-            config = check(read_params(), Config)
-            refuse_linked_data()
-            artifacts.remove_stale(config)
-            main(config, *sys.argv[1:])
+            try:
+                config = check(read_params(), Config)
+                refuse_linked_data()
+                refuse_other_code()
+                artifacts.remove_stale(config)
+                main(config, *sys.argv[1:])
+            except UserError as error:  # for a sweep's table
+                write_text(LAST_ERROR, str(error))
+                raise
 
 
 def _dvc_process() -> psutil.Process:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from cxrstack.files import write_text
@@ -19,10 +18,15 @@ def columns(classes: list[str]) -> list[str]:
 def write_scores(
     path: Path, images: Sequence[str], scores: Probabilities, classes: list[str]
 ) -> None:
+    import pandas as pd  # which predicting does without
+
     table = pd.DataFrame(scores, pd.Index(images, name="image"), columns(classes))
     write_text(path, table[~table.index.duplicated()].to_csv(lineterminator="\n"))
 
 
 def read_scores(path: Path, images: Sequence[str], classes: list[str]) -> Probabilities:
+    """An image that the file lacks gets NaN."""
+    import pandas as pd
+
     table = pd.read_csv(path, dtype={"image": str}, float_precision="round_trip")
-    return table.set_index("image").loc[images, columns(classes)].to_numpy()
+    return table.set_index("image").reindex(images)[columns(classes)].to_numpy()

@@ -1,20 +1,42 @@
 """Choose among meta-learners by scores on holdout images that each was not fitted to."""
 
 import warnings
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from cxrstack.errors import UserError
 from cxrstack.settings import Settings
 from cxrstack.stacking.learner import Examples, Fit, Learner
 from cxrstack.stacking.scores import Probabilities
+from cxrstack.stacking.thresholds import Measure, threshold_for
 
 
 class SelectSettings(Settings):
     folds: int = Field(default=5, ge=2, le=100)
     by: Literal["balanced_accuracy", "accuracy"] = "balanced_accuracy"
+    sensitivity: float | None = Field(default=None, gt=0, le=1)
+    precision: float | None = Field(default=None, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _one_wish(self) -> Self:
+        if self.sensitivity and self.precision:
+            raise ValueError("one threshold serves one wish: set sensitivity or precision to null")
+        return self
+
+    def score(self, labels: NDArray[np.int64], scores: Probabilities) -> float:
+        weights = 1 / np.bincount(labels)[labels] if self.by == "balanced_accuracy" else None
+        return round(float(np.average(scores.argmax(axis=1) == labels, weights=weights)), 12)
+
+
+@dataclass(frozen=True)
+class Selection:
+    chosen: str
+    best_member: str
+    threshold: float | None = None  # on the positive class's score
 
 
 def fit(learner: Learner, examples: Examples, seed: int) -> Fit:
@@ -49,10 +71,36 @@ def choose(
     settings: SelectSettings,
 ) -> str:
     """The best by out-of-fold `scores`. A tie goes to the simpler, then to the first by name."""
-    weights = 1 / np.bincount(labels)[labels] if settings.by == "balanced_accuracy" else None
 
     def rank(name: str) -> tuple[float, int, str]:
-        score = np.average(scores[name].argmax(axis=1) == labels, weights=weights)
-        return -round(float(score), 12), learners[name].complexity, name
+        return -settings.score(labels, scores[name]), learners[name].complexity, name
 
     return min(learners, key=rank)
+
+
+def select(
+    learners: dict[str, Learner],
+    scores: dict[str, Probabilities],
+    fitted: dict[str, Probabilities],
+    labels: NDArray[np.int64],
+    settings: SelectSettings,
+) -> Selection:
+    """On the holdout part. A learner's `scores` are out of fold, and `fitted` has its own."""
+    chosen = choose(learners, scores, labels, settings)
+    members = sorted(scores.keys() - learners.keys())
+    best = max(members, key=lambda member: settings.score(labels, scores[member]))
+    measure: Measure = "precision" if settings.precision else "sensitivity"
+    if not (wanted := settings.precision or settings.sensitivity):
+        return Selection(chosen, best)
+    if scores[chosen].shape[1] > 2:
+        raise UserError(
+            f"select.{measure} needs two classes: set it to null, or merge classes with "
+            "data.rename."
+        )
+    threshold = threshold_for(measure, wanted, labels, scores[chosen], fitted[chosen])
+    if threshold is None:
+        raise UserError(
+            f"No threshold gives a {measure} of {wanted} on the holdout images: lower "
+            f"select.{measure}."
+        )
+    return Selection(chosen, best, threshold)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cxrstack.files import published
+from cxrstack.networks.engine import Arrays
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.scoring import Arrays
 from cxrstack.training.history import History
 from cxrstack.training.sampling import Sampler
 

@@ -19,9 +19,14 @@ SHARPNESS, EASY_WEIGHT = 0.75, 0.015
 MEMORY = 0.3  # an image that was hard in one view stays suspect after an easy one
 
 
+def revisited(count: int, settings: ModelSettings) -> int:
+    """The images in each epoch after the first."""
+    return max(round(count * settings.revisit), min(count, FEWEST_REVISITED))
+
+
 def steps_per_epoch(count: int, settings: ModelSettings) -> list[int]:
-    later = max(round(count * settings.revisit), min(count, FEWEST_REVISITED))
-    return [math.ceil(n / settings.batch_size) for n in [count] + [later] * (settings.epochs - 1)]
+    later = [revisited(count, settings)] * (settings.epochs - 1)
+    return [math.ceil(images / settings.batch_size) for images in [count, *later]]
 
 
 @dataclass
@@ -42,14 +47,14 @@ class Sampler:
         chosen = random.permutation(np.argsort(-keys)[: steps * batch_size])
         return np.resize(chosen, (steps, batch_size))
 
-    def views(self, count: int | None) -> NDArray[np.int64]:
-        """The view that each image is due in. With no count, every visit has a new one."""
+    def views(self, counts: NDArray[np.int64] | int | None) -> NDArray[np.int64]:
+        """The view that each image is due in. With no counts, every visit has a new one."""
         random = np.random.default_rng(self.seed)
-        if count is None:
+        if counts is None:
             return self.visits + random.integers(1, 2**31)
         turns = self.visits + random.integers(PLAIN_EVERY, size=len(self.visits))
-        augmented = 1 + (turns - turns // PLAIN_EVERY - 1) % max(1, count - 1)
-        return np.where((turns % PLAIN_EVERY == 0) | (count == 1), 0, augmented)
+        augmented = 1 + (turns - turns // PLAIN_EVERY - 1) % np.maximum(1, counts - 1)
+        return np.where((turns % PLAIN_EVERY == 0) | (counts == 1), 0, augmented)
 
     def record(self, rows: NDArray[np.int64], losses: NDArray[np.float32]) -> None:
         self.errors[rows] = np.maximum(-np.expm1(-losses), MEMORY * self.errors[rows]).clip(0)

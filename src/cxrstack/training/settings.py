@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from cxrstack.networks.precision import Precision
 from cxrstack.networks.settings import NetworkSettings
 from cxrstack.settings import Fraction
 from cxrstack.training.augmentation import Augmentation
@@ -21,7 +22,7 @@ class ModelSettings(NetworkSettings):
     augmentation: Augmentation = Augmentation()
     views: PositiveInt | None = None
     revisit: float = Field(default=1, gt=0, le=1)
-    precision: Literal["auto", "float32"] = "auto"
+    precision: Precision = "auto"
 
     @property
     def chooses_on_validation(self) -> bool:

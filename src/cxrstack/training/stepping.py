@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrstack.networks.backbone import Tensor
-from cxrstack.networks.device import Precision
+from cxrstack.networks.device import Device
+from cxrstack.networks.engine import Arrays
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.scoring import Arrays, packed
-from cxrstack.networks.tuned import for_training
+from cxrstack.networks.tuned import for_training, packed
 from cxrstack.training.settings import ModelSettings
 
 ADAM_EPSILON = 1e-8
@@ -37,23 +37,51 @@ def optimizer(settings: ModelSettings) -> keras.Optimizer:
     return keras.optimizers.Adam(settings.learning_rate, settings.momentum, epsilon=ADAM_EPSILON)
 
 
+def _mirrored(gpus: tuple[str, ...]) -> Any:
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(gpus)
+
+
 class Stepper:
-    def __init__(self, trained_part: keras.Model, settings: ModelSettings, precision: Precision):
-        self.model = for_training(trained_part, precision)
-        self.last = LastLogits((settings.batch_size, self.model.output.shape[-1]))
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        # XLA halves the speed of training on a CPU.
-        self.model.compile(optimizer(settings), loss, metrics=[self.last], jit_compile=False)
-        self.model.optimizer.build(self.model.trainable_variables)
+    def __init__(self, trained_part: keras.Model, settings: ModelSettings, device: Device):
+        self.strategy = _mirrored(device.gpus) if len(device.gpus) > 1 else None
+        self.share = settings.batch_size // max(1, len(device.gpus))
+        with self.strategy.scope() if self.strategy else nullcontext():
+            self.model = for_training(trained_part, device.policy)
+            self.last = LastLogits((self.share, self.model.output.shape[-1]))
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            self.model.compile(optimizer(settings), loss, metrics=[self.last], jit_compile=False)
+            self.model.optimizer.build(self.model.trainable_variables)
 
     def __call__(
         self, inputs: Arrays, labels: NDArray[Any], weights: NDArray[Any], rate: float
     ) -> NDArray[Any]:
         """Train on one batch, and return its logits."""
         self.model.optimizer.learning_rate = rate
+        batch = packed(self.model, inputs), labels, weights
         with self._statistics_from_this_batch() if self.is_new else nullcontext():
-            self.model.train_on_batch(packed(self.model, inputs), labels, weights)
-        return self.last.logits.numpy()
+            if self.strategy:
+                return self._on_several_gpus(self.strategy, batch)
+            self.model.train_on_batch(*batch)
+            return self.last.logits.numpy()
+
+    def _on_several_gpus(self, strategy: Any, batch: tuple[Any, ...]) -> NDArray[Any]:
+        """`train_on_batch` would give each of them the whole batch."""
+
+        def part(context: Any) -> Any:
+            rows = context.replica_id_in_sync_group * self.share + np.arange(self.share)
+            return keras.tree.map_structure(
+                lambda array: keras.ops.convert_to_tensor(array[rows]), batch
+            )
+
+        parts = strategy.experimental_distribute_values_from_function(part)
+        if self.model.train_function is None:
+            first = keras.tree.map_structure(lambda array: array[: self.share], batch)
+            self.model.test_on_batch(*first)  # builds the loss, which no single GPU may do
+            self.model.make_train_function()
+        self.model.train_function([parts])
+        return np.concatenate(strategy.experimental_local_results(self.last.logits.value))
 
     @property
     def is_new(self) -> bool:

@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import cxrstack.data.images
 import cxrstack.networks
 from cxrstack.cache import WorkCache
 from cxrstack.data.dataset import Dataset, ImageLoader
+from cxrstack.data.images.framing import frame
 from cxrstack.errors import UserError
 from cxrstack.files import code_digest, digest, file_digest, published
-from cxrstack.networks.device import chosen_precision, describe
+from cxrstack.networks.device import Device
+from cxrstack.networks.engine import Arrays
+from cxrstack.networks.exporting import export_network
 from cxrstack.networks.network import build_network, split_frozen
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.scoring import Arrays, run
-from cxrstack.networks.tuned import for_inference
+from cxrstack.networks.tuned import run
 from cxrstack.networks.weights import weights_file
 from cxrstack.parallel import chunks, prefetch
 from cxrstack.terminal import duration, progress, say
@@ -27,7 +30,8 @@ from cxrstack.training.sampling import Sampler, steps_per_epoch
 from cxrstack.training.schedules import Progress
 from cxrstack.training.settings import ModelSettings
 from cxrstack.training.stepping import Stepper
-from cxrstack.training.views import View, Views
+from cxrstack.training.view_counts import view_counts
+from cxrstack.training.views import Front, View, Views
 
 CODE = code_digest(
     *cxrstack.data.images.__path__, *cxrstack.networks.__path__, Path(__file__).parent
@@ -48,7 +52,7 @@ class Trainer:
         cache: WorkCache,
     ):
         self.name, self.settings, self.dataset, self.cache = name, settings, dataset, cache
-        self.precision = chosen_precision(settings.precision)
+        self.device = Device.choose(settings.precision, settings.batch_size)
         self.train, self.validation = dataset.part("train"), _validation_part(dataset, settings)
         self.steps = steps_per_epoch(len(self.train), settings)
 
@@ -56,27 +60,32 @@ class Trainer:
         weights = settings.backbone, file and file_digest(file)
         pooled = [block for block in settings.pooled_blocks if block <= settings.frozen_blocks]
         layout = settings.size, settings.fit, settings.frozen_blocks, pooled
-        front_key = digest(CODE, self.precision, weights, layout)
-        self.key = digest(front_key, name, settings.model_dump(), dataset.hash, seed)
+        front_key = digest(CODE, bool(self.device.gpus), self.device.policy, weights, layout)
+        self.key = digest(
+            front_key, len(self.device.gpus), name, settings.model_dump(), dataset.hash, seed
+        )
 
         own_seed = int(digest(name, seed), 16) % 2**31
         keras.utils.set_random_seed(own_seed)
         self.network = build_network(settings, len(dataset.classes))
+        export_network(self.network)  # a layer that it lacks is better found now
+        if self.device.gpus:
+            some = [frame(load(key), settings.size, settings.fit) for key in self.train.image[:4]]
+            self.device.check(self.network, np.stack(some, dtype=np.float32))
         front, self.trained_part = split_frozen(self.network)
-        front = front and for_inference(front, self.precision)
-        self.step = Stepper(self.trained_part, settings, self.precision)
+        self.step = Stepper(self.trained_part, settings, self.device)
         self.sampler = Sampler.start(len(self.train), own_seed)
-        self.views = Views(settings, load, front, front_key, cache)
+        self.views = Views(settings, load, front and Front.on(self.device, front), front_key, cache)
         self.resume = ResumePoint(cache.path("resume", self.key), self.step.model, self.sampler)
 
     def fit(self, folder: Path, report: Callable[[History], None]) -> History:
-        """Write `<member>.keras` files to `folder`. `report` gets the history after each epoch."""
+        """Write each member as Keras and as ONNX. `report` gets the history after each epoch."""
         with self.cache.lock(self.key):
             history = self.resume.restore()
             start = f"resuming after epoch {len(history)}" if history else "training"
-            say(f"{self.name}: {start} on {len(self.train):,} images ({describe(self.precision)}).")
+            say(f"{self.name}: {start} on {len(self.train):,} images ({self.device}).")
             left = sum(self.steps[len(history) :])
-            steps = self._timed(self._steps(history, report), left)
+            steps = self._timed(self._steps(history, self._view_counts(), report), left)
             for _ in progress(steps, f"{self.name}, training", left):
                 pass
             report(history)
@@ -85,15 +94,38 @@ class Trainer:
                 self.trained_part.set_weights(self.resume.weights(epoch))
                 with published(folder / f"{member}.keras") as draft:
                     self.network.save(draft)
+                with published(folder / f"{member}.onnx") as draft:
+                    draft.write_bytes(export_network(self.network))
         return history
 
-    def _steps(self, history: History, report: Callable[[History], None]) -> Iterator[None]:
+    def _view_counts(self) -> NDArray[np.int64] | int | None:
+        """Behind a frozen front, all of these views are then in the cache."""
+        if self.settings.views is None or not self.views.front:
+            return self.settings.views
+        keys, title = self.train.image.tolist(), f"{self.name}, running the frozen front"
+
+        def features() -> NDArray[np.float32]:
+            views = [(key, min(1, (self.settings.views or 1) - 1)) for key in keys]
+            self.views.prepare(views, f"{self.name}, finding the hard images")
+            return self.views.pooled(views)
+
+        counts = view_counts(self.train.label.to_numpy(), self.settings, features)
+        views = [(key, at) for key, count in zip(keys, counts, strict=True) for at in range(count)]
+        self.views.prepare(views, title)
+        return counts
+
+    def _steps(
+        self,
+        history: History,
+        counts: NDArray[np.int64] | int | None,
+        report: Callable[[History], None],
+    ) -> Iterator[None]:
         """Train the epochs that `history` lacks and add them to it, yielding after each step."""
         settings, keys = self.settings, self.train.image.tolist()
         labels, weights = self.train.label.to_numpy(), self.dataset.weights(self.train)
         for epoch in range(len(history), settings.epochs):
             order = self.sampler.draw(epoch, self.steps[epoch], settings.batch_size)
-            numbers = self.sampler.views(settings.views).tolist()
+            numbers = self.sampler.views(counts).tolist()
             wanted = [[(keys[row], numbers[row]) for row in rows] for rows in order]
             batches = self._batches(wanted, keep=settings.views is not None)
             rates, outputs = self._rates(epoch, history), []
@@ -129,7 +161,7 @@ class Trainer:
         batches = self._batches(
             [plain[part.start : part.stop] for part in chunks(len(plain), 16)], keep=True
         )
-        logits = np.concatenate([run(self.step.model, inputs, 16)[0] for inputs in batches])
+        logits = np.concatenate([run(self.step.model, inputs)[0] for inputs in batches])
         labels = self.validation.label.to_numpy()
         return figures("validation", logits, labels, self.dataset.weights(self.validation))
 

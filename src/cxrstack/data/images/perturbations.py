@@ -1,7 +1,6 @@
 """What happens to a radiograph on its way between machines. None of it should change a label."""
 
 import io
-from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -28,11 +27,3 @@ def resize(
 
 def gamma(image: Image.Image, exponent: float) -> Image.Image:
     return image.point(np.rint(255 * np.linspace(0, 1, 256) ** exponent).astype(int).tolist())
-
-
-# The crop takes 5% from every side: the harsher reading of "cropped by 5%".
-STABILITY_CHECKS: dict[str, Callable[[Image.Image], Image.Image]] = {
-    "jpeg_75": lambda image: jpeg(image, 75),
-    "crop_5_percent": lambda image: crop(image, 0.05, 0.05, 0.05, 0.05),
-    "resize_256": lambda image: resize(image, 256),
-}

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from PIL import Image
 from pydantic import Field
 
@@ -10,8 +11,31 @@ from cxrstack.data.images import perturbations
 from cxrstack.data.images.reading import Unreadable, read_radiograph
 from cxrstack.settings import Settings
 
-MASK_FOLDERS = ("masks", "mask", "lung masks", "lung_masks")
+MASK_FOLDERS = [
+    spelling
+    for name in ("masks", "mask", "lung masks", "lung_masks")
+    for spelling in (name, name.title(), name.capitalize(), name.upper())
+]
 CROP_MARGIN = 0.05
+
+
+def find_mask(path: Path, named: str = "") -> Path | None:
+    """An image's lung mask: the one that a table names, or its namesake in `masks/` next door."""
+    if named:
+        return Path(named)
+    folders = (path.parent.parent / folder for folder in MASK_FOLDERS)
+    found = (folder / name for folder in folders for name in (path.name, f"{path.stem}.png"))
+    return next(filter(Path.is_file, found), None)
+
+
+def read_mask(path: Path, size: tuple[int, int]) -> Image.Image:
+    """White on the lungs."""
+    try:
+        mask = read_radiograph(path).image.resize(size, Image.Resampling.NEAREST)
+    except Unreadable as error:
+        raise Unreadable(f"its lung mask {path} is {error}") from error
+    half = np.asarray(mask).max() / 2  # masks are saved with 0 and 1 as often as 0 and 255
+    return mask.point([255 * int(level > half) for level in range(256)])
 
 
 class Preparation(Settings):
@@ -19,14 +43,10 @@ class Preparation(Settings):
     lungs: Literal["whole", "crop", "mask"] = "whole"
 
     def mask_for(self, path: Path, named: str = "") -> Path | None:
-        """The lung mask, if one is needed: a table's, or the namesake in `masks/` next door."""
+        """The lung mask, if one is needed."""
         if self.lungs == "whole":
             return None
-        if named:
-            return Path(named)
-        folders = (path.parent.parent / folder for folder in MASK_FOLDERS)
-        found = (folder / name for folder in folders for name in (path.name, f"{path.stem}.png"))
-        if mask := next(filter(Path.is_file, found), None):
+        if mask := find_mask(path, named):
             return mask
         raise Unreadable(f"no lung mask in {path.parent.parent / MASK_FOLDERS[0]}")
 
@@ -38,12 +58,7 @@ class Preparation(Settings):
         return image
 
     def _lungs_only(self, image: Image.Image, path: Path) -> Image.Image:
-        try:
-            mask = read_radiograph(path).image.resize(image.size, Image.Resampling.NEAREST)
-        except Unreadable as error:
-            raise Unreadable(f"its lung mask {path} is {error}") from error
-        half = max(mask.tobytes()) / 2  # masks are saved with 0 and 1 as often as 0 and 255
-        mask = mask.point([255 * (level > half) for level in range(256)])
+        mask = read_mask(path, image.size)
         if not (box := mask.getbbox()):
             raise Unreadable(f"its lung mask {path} is empty")
         if self.lungs == "mask":

@@ -1,9 +1,10 @@
 """The one reader behind training and prediction: any supported file to 8-bit grey, bones white."""
 
+import io
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,21 +31,22 @@ class Radiograph:
     patient: str = ""
 
 
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+def is_dicom(file: BinaryIO) -> bool:
+    return file.read(132)[128:] == b"DICM"
 
 
-def read_radiograph(path: Path) -> Radiograph:
+def read_radiograph(path: Path, content: bytes | None = None) -> Radiograph:
+    """With `content`, the path only lends its name."""
     try:
-        if is_dicom(path):
-            return _read_dicom(path)
-        try:
-            return Radiograph(_read_picture(path))
-        except UnidentifiedImageError:
-            if path.suffix.lower() not in (".dcm", ".dicom"):
-                raise Unreadable("not a PNG, JPEG, TIFF, BMP, WebP or DICOM image") from None
-            return _read_dicom(path)  # old exports lack the preamble
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
+            if is_dicom(file):
+                return _read_dicom(file)
+            try:
+                return Radiograph(_read_picture(file))
+            except UnidentifiedImageError:
+                if path.suffix.lower() not in (".dcm", ".dicom"):
+                    raise Unreadable("not a PNG, JPEG, TIFF, BMP, WebP or DICOM image") from None
+                return _read_dicom(file)  # old exports lack the preamble
     except Unreadable:
         raise
     except FileNotFoundError:
@@ -84,33 +86,35 @@ def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     return (values >> max(0, used_bits - 8)).clip(max=255).astype(np.uint8)
 
 
-def _read_picture(path: Path) -> Image.Image:
-    with Image.open(path, formats=FORMATS) as image:
+def _read_picture(file: BinaryIO) -> Image.Image:
+    with Image.open(file, formats=FORMATS) as image:
         _check_size(*image.size)
         tags = getattr(image, "tag_v2", {})
         deep = max(tags.get(TIFF_BITS, [0])) > 8 or any(";16B" in str(t.args) for t in image.tile)
         if deep and image.mode not in DEEP_GREY_MODES:
-            return _read_deep_colour(path, image)
+            return _read_deep_colour(file, image)
         grey = to_grey(image)
         inverted = deep and tags.get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO
         return ImageOps.invert(grey) if inverted else grey
 
 
-def _read_deep_colour(path: Path, header: Image.Image) -> Image.Image:
+def _read_deep_colour(file: BinaryIO, header: Image.Image) -> Image.Image:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data black."""
     import imagecodecs
 
     decode = imagecodecs.png_decode if header.format == "PNG" else imagecodecs.tiff_decode
-    image = Image.fromarray(to_eight_bits(np.asarray(decode(path.read_bytes()))))
+    file.seek(0)
+    image = Image.fromarray(to_eight_bits(np.asarray(decode(file.read()))))
     image.getexif()[ORIENTATION] = header.getexif().get(ORIENTATION, 1)
     return to_grey(image)
 
 
-def _read_dicom(path: Path) -> Radiograph:
+def _read_dicom(file: BinaryIO) -> Radiograph:
     import pydicom
     from pydicom.pixels import apply_color_lut, apply_modality_lut
 
-    header = pydicom.dcmread(path, force=True)
+    file.seek(0)
+    header = pydicom.dcmread(file, force=True)
     if "Rows" not in header:
         raise Unreadable("a DICOM file without an image")
     if int(header.get("NumberOfFrames") or 1) > 1:

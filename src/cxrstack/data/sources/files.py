@@ -28,7 +28,10 @@ def is_image(path: str) -> bool:
     """By its extension or, since a DICOM file may have none, by its first bytes."""
     if os.path.splitext(path)[1].lower() in SUFFIXES:
         return True
-    return os.path.isfile(path) and os.access(path, os.R_OK) and is_dicom(Path(path))
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return is_dicom(file)
 
 
 def _walk(folder: Path, above: tuple[Path, ...], with_masks: bool) -> Iterator[str]:

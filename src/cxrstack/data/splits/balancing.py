@@ -9,7 +9,7 @@ from cxrstack.data.images.framing import Pixels
 from cxrstack.data.sources.listing import UNLABELLED
 from cxrstack.data.sources.names import plain
 from cxrstack.data.sources.settings import DataSettings
-from cxrstack.data.splits.splitting import SplitSettings, deal, surplus
+from cxrstack.data.splits.splitting import SplitSettings, deal, held_out, surplus
 from cxrstack.data.splits.twins import twin_pairs
 from cxrstack.errors import UserError
 
@@ -58,6 +58,8 @@ def balance(images: pd.DataFrame, data: DataSettings, settings: SplitSettings) -
         rows = rows.intersection(used().index[used().split != "test"])
         images.loc[rows, "left_out"] = reason
 
+    if own_test := settings.test_fold or settings.test_source:
+        images["split"] = ""
     _check_classes(used().label, data)
     classes = used().label.unique()
     if settings.method != "random":
@@ -68,10 +70,14 @@ def balance(images: pd.DataFrame, data: DataSettings, settings: SplitSettings) -
             f"Every image of the class {label!r} is a twin of one in another class or split: "
             f"see them with `cxrstack audit {data.path}`."
         )
-    leave_out(surplus(used(), _drawn(data, used().label), settings.seed), NOT_DRAWN)
+    if data.draw:
+        leave_out(surplus(used(), _drawn(data, used().label), settings.seed), NOT_DRAWN)
     if settings.balance == "undersample_first":
         free = used()[used().split != "test"]
         leave_out(surplus(free, free.label.value_counts().min(), settings.seed), NOT_DRAWN)
+    if own_test:
+        images.loc[used().index[held_out(used(), settings)], "split"] = "test"
+        leave_out(images.index[leaks(images)], LEAK)
     images["split"] = deal(used(), settings)
     if settings.balance == "undersample":
         train = used()[used().split == "train"]

@@ -9,8 +9,9 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import NonNegativeInt, model_validator
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
+from cxrstack.data.sources.names import plain
 from cxrstack.errors import UserError
 from cxrstack.files import digest
 from cxrstack.settings import Fraction, Settings
@@ -26,6 +27,8 @@ class SplitSettings(Settings):
     holdout: Fraction = 0.2
     test: Fraction = 0.1
     balance: Literal["weights", "undersample", "undersample_first", "none"] = "weights"
+    test_fold: tuple[PositiveInt, PositiveInt] | None = None  # as in 2 of 5
+    test_source: str | None = None
 
     @property
     def shares(self) -> dict[str, float]:
@@ -36,6 +39,8 @@ class SplitSettings(Settings):
     def _leaves_room(self) -> Self:
         if self.holdout == 0 or self.shares["train"] < 1e-9:
             raise ValueError("holdout must be above 0, and the shares must add up to less than 1")
+        if self.test_fold and (self.test_source or self.test_fold[0] > self.test_fold[1]):
+            raise ValueError("test_fold is a fold and their number, as in [2,5], or else null")
         return self
 
 
@@ -50,6 +55,21 @@ def surplus(images: pd.DataFrame, counts: dict[str, int] | int, seed: int) -> pd
     return images.index[ranks > (images.label.map(counts) if isinstance(counts, dict) else counts)]
 
 
+def held_out(images: pd.DataFrame, settings: SplitSettings) -> pd.Series:
+    """The rows of the fold, or of the source, that is to be the test part."""
+    if settings.test_fold:
+        fold, folds = settings.test_fold
+        order = _groups(images, settings.seed).sort_values(["label", "lot"]).index
+        return images.group.isin(order[fold - 1 :: folds])
+    held = images.source.map(plain) == plain(settings.test_source or "")
+    if not held.any():
+        raise UserError(
+            f"No image has the source {settings.test_source!r}: see the sources with "
+            "`cxrstack audit`, and correct split.test_source."
+        )
+    return held
+
+
 def deal(images: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     """A split for each row. The `split` column of `images` is the one that the user supplied."""
     kept = _supplied_splits(images)
@@ -62,24 +82,30 @@ def deal(images: pd.DataFrame, settings: SplitSettings) -> pd.Series:
         copy = free.groupby("pixel_hash").cumcount().astype(str)
         free = free.assign(group=free.pixel_hash + copy, patient=free.pixel_hash + copy)
     _check_sizes(free, sum(FEWEST_GROUPS[name] for name in shares))
-    # A patient's new image draws the patient's lot. A group takes its members' lowest, so that
-    # joining two groups moves none towards test.
-    owners = free.patient.where(free.patient != "", free.pixel_hash)
-    free = free.assign(lot=lots(owners, "split", settings.seed))
-    free = free.assign(commonness=free.label.map(free.label.value_counts()))
-    groups = (
-        free.sort_values(["commonness", "label"])
-        .groupby("group")
-        .agg(label=("label", "first"), lot=("lot", "min"), images=("lot", "size"))
-    )
+    groups = _groups(free, settings.seed)
     dealt: dict[str, str] = {}
     for _, members in groups.sort_values("lot").groupby("label"):
         cuts = _cuts(members, shares, settings.method == "stable")
         for name, part in zip(shares, np.split(members.index.to_numpy(), cuts), strict=True):
             dealt |= dict.fromkeys(part, name)
     splits = splits.fillna(free.group.map(dealt))
-    _check_complete(images.label, splits, [*shares, *kept])
+    one_of_several = settings.test_fold or settings.test_source  # which may lack a class
+    _check_complete(images.label, splits, [*shares, *([] if one_of_several else kept)])
     return splits
+
+
+def _groups(images: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Each group's rarest class, its lot and its number of images."""
+    # A patient's new image draws the patient's lot. A group takes its members' lowest, so that
+    # joining two groups moves none towards test.
+    owners = images.patient.where(images.patient != "", images.pixel_hash)
+    commonness = images.label.map(images.label.value_counts())
+    return (
+        images.assign(lot=lots(owners, "split", seed), commonness=commonness)
+        .sort_values(["commonness", "label"])
+        .groupby("group")
+        .agg(label=("label", "first"), lot=("lot", "min"), images=("lot", "size"))
+    )
 
 
 def _supplied_splits(images: pd.DataFrame) -> list[str]:
