@@ -40,7 +40,7 @@ def measure(command: list[str], folder: Path = REPO, output: Path | None = None)
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.2)
+            time.sleep(0.01 if time.monotonic() - started < 5 else 0.2)
     if process.returncode:
         sys.exit(f"{' '.join(command)} failed.")
     return Cost(time.monotonic() - started, peak / 2**30)

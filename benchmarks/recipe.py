@@ -14,8 +14,8 @@ import pandas as pd
 from common import CXRSTACK, measure, workspace
 from steps import PRESETS, in_new_process, plain_keras, preset
 
-from cxrstack.data.images.perturbations import STABILITY_CHECKS
 from cxrstack.data.images.reading import read_radiograph
+from cxrstack.evaluation.probes import STABILITY_CHECKS
 from cxrstack.files import read_json
 
 
@@ -25,7 +25,7 @@ def holdout_changes(folder: Path) -> dict[str, float]:
 
     split = pd.read_csv(folder / "artifacts/split.csv")
     images = [read_radiograph(Path(path)).image for path in split.path[split.split == "holdout"]]
-    model = cxrstack.load(folder / "artifacts/model")
+    model = cxrstack.load(folder / "artifacts/model", decline=False)
 
     def labels(change) -> np.ndarray:
         return np.array([answer.label for answer in model.predict(map(change, images))])

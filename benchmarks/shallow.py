@@ -8,12 +8,10 @@ import tempfile
 import time
 
 import numpy as np
-import pandas as pd
 
-from cxrstack.data.dataset import Dataset
 from cxrstack.stacking.learner import Examples
 from cxrstack.stacking.learners.shallow import Shallow
-from cxrstack.tracking import Tracker
+from cxrstack.tracking.runs import Tracker
 
 COUNT = 1446
 
@@ -23,7 +21,7 @@ if __name__ == "__main__":
     scores = np.stack([1 - positive, positive], axis=-1)
     examples = Examples(scores, labels, np.arange(COUNT), np.ones(COUNT, np.float32))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        with Tracker(Dataset(pd.DataFrame(), [], False, True)).run("mozart1") as run:
+        with Tracker().run("mozart1", "key") as run:
             started = time.monotonic()
             fit = Shallow(learner="shallow", learning_rate=1e-5, epochs=600).fit(examples, seed=0)
             fitted = time.monotonic()

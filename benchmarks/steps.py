@@ -67,12 +67,11 @@ def plain_keras(name: str) -> tuple[float, float]:
 
 
 def tuned(name: str) -> float:
-    from cxrstack.networks.device import chosen_precision
+    from cxrstack.networks.device import Device
     from cxrstack.networks.network import build_network, split_frozen
     from cxrstack.networks.runtime import keras
-    from cxrstack.networks.scoring import run
-    from cxrstack.networks.tuned import for_inference
     from cxrstack.training.stepping import Stepper
+    from cxrstack.training.views import Front
 
     with tempfile.TemporaryDirectory() as folder:
         file = str(Path(folder) / "random.weights.h5")
@@ -81,12 +80,12 @@ def tuned(name: str) -> float:
         if settings.weights == "keras":
             settings = settings.model_copy(update={"weights": file})
         front, trained_part = split_frozen(build_network(settings, class_count=2))
-    front = front and for_inference(front, chosen_precision())
-    step = Stepper(trained_part, settings, chosen_precision())
+    device = Device.choose(settings.precision, settings.batch_size)
+    front, step = front and Front.on(device, front), Stepper(trained_part, settings, device)
     pixels, labels = _batch(settings, channels=1)
 
     def train() -> None:
-        inputs = run(front, [pixels]) if front else [pixels]
+        inputs = front.run(pixels) if front else [pixels]
         step(inputs, labels, np.ones(len(labels), np.float32), settings.learning_rate)
 
     return _speed(train, len(labels))
