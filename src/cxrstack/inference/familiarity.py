@@ -18,8 +18,8 @@ from cxrstack.stacking.learner import logits
 from cxrstack.stacking.scores import Probabilities
 
 Array = NDArray[Any]
-DECLINED = 0.03  # of the images that are like the holdout images
-DOUBT_WEIGHT = 0.7
+DECLINED = 0.035  # of the images that are like the holdout images
+DOUBT_WEIGHT = 1.2
 FITTED_IMAGES = 1500
 
 

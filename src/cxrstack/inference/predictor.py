@@ -76,8 +76,8 @@ class Predictor:
         """For images that have been through the model's preparation."""
         remaining = iter(prepared)
         batches = iter(lambda: list(islice(remaining, CHUNK)), [])
-        # The next chunk is decoded while the networks run.
-        for answers in prefetch(lambda chunk: self._chunk(chunk, heat_maps), batches, threads=1):
+        # One chunk is resized and blended while the networks run on the other.
+        for answers in prefetch(lambda chunk: self._chunk(chunk, heat_maps), batches, threads=2):
             yield from answers
 
     def _chunk(self, chunk: list[Image.Image | Unreadable], heat_maps: bool) -> list[Prediction]:
