@@ -13,6 +13,7 @@ import tempfile
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +23,23 @@ from steps import in_new_process
 from cxrstack.data.images.framing import frame
 from cxrstack.data.images.reading import read_radiograph
 from cxrstack.inference.printing import files_at
+from cxrstack.parallel import prefetch
 
 REPO, IMAGES = (Path(argument).resolve() for argument in sys.argv[1:3])
 FILES = files_at([IMAGES])
 TIMED = FILES[:500]
 
 
+@cache
+def decoded() -> tuple[list, float]:
+    """The timed images, and the seconds that reading them takes on all cores."""
+    started = time.monotonic()
+    images = list(prefetch(lambda file: read_radiograph(Path(file)).image, TIMED))
+    return images, time.monotonic() - started
+
+
 def framed(size: int) -> np.ndarray:
-    return np.stack(
-        [frame(read_radiograph(Path(f)).image, size, "stretch") for f in TIMED], dtype="f"
-    )
+    return np.stack([frame(image, size, "stretch") for image in decoded()[0]], dtype="f")
 
 
 def keras_speed(policy: str) -> float:
@@ -105,10 +113,9 @@ if __name__ == "__main__":
         "ONNX Runtime": (onnx_runtime_speed, ""),
     }
     for name, peer in peers.items():
-        speed = in_new_process(*peer)
-        print(
-            f"{name}: {speed:.0f} images/s; cxrstack is {ours / speed:.1f} times as fast",
-            flush=True,
-        )
+        alone = in_new_process(*peer)
+        whole = 1 / (1 / alone + decoded()[1] / len(TIMED))
+        for part, speed in ("the networks alone", alone), ("with reading the files", whole):
+            print(f"{name}, {part}: {speed:.0f} images/s, ratio {ours / speed:.2f}", flush=True)
     for clients in 1, 16:
         print(f"cxrstack serve, {clients} clients: {served(clients):.0f} images/s")
