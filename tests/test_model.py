@@ -134,6 +134,13 @@ def test_a_folder_of_every_released_format_opens(number):
     assert answers[0].heat.picture().size == (64, 64)
 
 
+def test_the_stored_limit_means_what_it_did():
+    model = cxrstack.load(STORED / "format-2")
+    scores, features = model.scorers["tiny"]([chest(1000, 64), chest(1001, 64, "Opacity")])
+    beyond = model.familiarity.strangeness(features, {"tiny": scores}) - model.familiarity.limit
+    assert beyond == pytest.approx([-3.55, -3.96], abs=0.05)
+
+
 def replace(folder, name, write):
     """With its hash, as someone would who meant harm."""
     write(folder / name)

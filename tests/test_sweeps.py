@@ -41,10 +41,10 @@ def swept(finished, tmp_path_factory):
 
 def test_a_sweep_repeats_nothing_and_a_failed_job_fails_alone(swept):
     assert re.findall(r"(\w+): (?:training on|resuming)", swept.output) == ["other", "other"]
-    assert re.search(r"other.learning_rate=1e\+30 failed: other diverged", swept.output)
+    assert re.search(r"other.lr=1e\+30 failed: other diverged", swept.output)
     (folder,) = swept.path.glob("sweeps/other*")
     ranking = pd.read_csv(folder / "ranking.csv")
-    assert set(ranking.settings) == {"other.learning_rate=0.0001", "other.learning_rate=0.01"}
+    assert set(ranking.settings) == {"other.lr=0.0001", "other.lr=0.01"}
     assert ranking.score.is_monotonic_decreasing
     assert (folder / "ranking.png").exists()
     assert not list(swept.path.glob(".dvc/tmp/workspaces/*/artifacts/scores/test"))
@@ -59,10 +59,10 @@ def test_mlflow_nests_a_sweep_and_links_what_was_reused(swept, monkeypatch):
     def parent(name):
         return client.get_run(by_name[name].data.tags["mlflow.parentRunId"]).info.run_name
 
-    job = by_name["other.learning_rate=0.01"]
-    assert parent("other of other.learning_rate=0.01") == job.info.run_name
-    assert parent(job.info.run_name) == "sweep of other.learning_rate"
-    assert by_name["other.learning_rate=1e+30"].info.status == "FAILED"
+    job = by_name["other.lr=0.01"]
+    assert parent("other of other.lr=0.01") == job.info.run_name
+    assert parent(job.info.run_name) == "sweep of other.lr"
+    assert by_name["other.lr=1e+30"].info.status == "FAILED"
     assert "RUNNING" not in {run.info.status for run in runs}
     assert not [key for key in job.data.metrics if key.startswith("test")]
     reused = client.get_run(job.data.tags["model.resnet18"])
@@ -77,13 +77,13 @@ def test_mlflow_nests_a_sweep_and_links_what_was_reused(swept, monkeypatch):
 
 def test_a_bare_mlflow_ui_shows_the_sweep_of_a_moved_repo(swept, page):
     runs = {run.info.run_name: run.info for run in swept.mlflow()[1]}
-    jobs = [runs[f"other.learning_rate={rate}"] for rate in ("0.0001", "0.01")]
+    jobs = [runs[f"other.lr={rate}"] for rate in ("0.0001", "0.01")]
     experiment = jobs[0].experiment_id
     light = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with swept.serving("mlflow", "ui", "--workers", "1", "--port", **light) as address:
         page.set_default_timeout(60_000)
         page.goto(f"{address}/#/experiments/{experiment}/runs")
-        page.get_by_text("sweep of other.learning_rate").first.wait_for()
+        page.get_by_text("sweep of other.lr").first.wait_for()
         ids = ",".join(f'"{job.run_id}"' for job in jobs)
         page.goto(
             f'{address}/#/metric?runs=[{ids}]&metric="other.validation_loss"&experiments=["{experiment}"]&plot_metric_keys=["other.validation_loss"]'

@@ -1,6 +1,7 @@
 """params.yaml as typed, checked settings."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -97,6 +98,11 @@ def shareable(settings: dict[str, Any]) -> dict[str, str]:
         key: Path(value).name if value.endswith(WEIGHTS_SUFFIXES) else value
         for key, value in shown.items()
     }
+
+
+def short(key: str) -> str:
+    """For a run's name, of which MLflow's table shows some sixteen letters."""
+    return re.sub(r"^\+*(\w+@)?(models\.|meta\.)?", "", key).replace("learning_rate", "lr")
 
 
 def _explain(problem: dict[str, Any], values: Any) -> str:

@@ -18,8 +18,8 @@ from cxrstack.stacking.learner import logits
 from cxrstack.stacking.scores import Probabilities
 
 Array = NDArray[Any]
-DECLINED = 0.035  # of the images that are like the holdout images
-DOUBT_WEIGHT = 1.2
+DECLINED = 0.03  # of the images that are like the holdout images
+DOUBT_WEIGHT = 1.8
 FITTED_IMAGES = 1500
 
 
@@ -80,7 +80,7 @@ def watching_member(features: dict[str, Array]) -> str:
 def _doubt(scores: dict[str, Probabilities]) -> Array:
     """It falls as the members' mean logit puts one class ahead of the next."""
     ranked = np.sort(np.mean([logits(each) for each in scores.values()], axis=0), axis=1)
-    return -np.log1p(ranked[:, -1] - ranked[:, -2])
+    return ranked[:, -2] - ranked[:, -1]
 
 
 def _limit(strangeness: Array) -> float:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrstack.config import Config, check, shareable
+from cxrstack.config import Config, check, shareable, short
 from cxrstack.data.dataset import Dataset
 from cxrstack.errors import UserError, some_of
 from cxrstack.evaluation.summary import as_markdown, verdict_lines
@@ -81,7 +81,7 @@ def _departures(config: Config) -> list[str]:
             *(f"with {name}" for name in sorted(new_names - old_names)),
             *(f"without {name}" for name in sorted(old_names - new_names)),
             *(
-                f"{key.removeprefix('models.').removeprefix('meta.')}={value}"
+                f"{short(key)}={value}"
                 for key, value in new.items()
                 if old.get(key, value) != value
             ),

@@ -81,6 +81,7 @@ class Job:
                 "ensemble": judged,
                 "measure": config.select.by,
                 "data": dataset.hash,
+                "synthetic": dataset.synthetic,
             }
             members = [
                 m for m, model in config.members.items() if model == self.plan.within("models")

@@ -13,6 +13,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
+from cxrstack.config import short
 from cxrstack.errors import UserError
 from cxrstack.files import code_digest, digest, file_digest, read_json
 from cxrstack.pipeline import artifacts
@@ -21,7 +22,7 @@ from cxrstack.pipeline.composing import CONF
 from cxrstack.pipeline.project import PACKAGE
 from cxrstack.pipeline.running import current_settings, settled
 from cxrstack.sweeps.job import OUTCOME, Job
-from cxrstack.sweeps.plan import Plan, label, short
+from cxrstack.sweeps.plan import Plan, label
 from cxrstack.sweeps.ranking import Ranking
 from cxrstack.sweeps.workspaces import SWEEPS, Workspaces
 from cxrstack.terminal import console, say

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
-from cxrstack.config import PRIVATE
+from cxrstack.config import PRIVATE, short
 from cxrstack.errors import UserError
 from cxrstack.files import digest
 from cxrstack.networks.settings import WEIGHTS_SUFFIXES
@@ -90,10 +90,6 @@ class Plan:
             jobs *= len(self._values(key))
         if not 0 < jobs <= MOST_JOBS:
             raise UserError(f"A sweep has 1 to {MOST_JOBS:,} jobs: change {', '.join(self.swept)}.")
-
-
-def short(key: str) -> str:
-    return re.sub(r"^\+*(\w+@)?(models\.|meta\.)?", "", key)
 
 
 def label(choice: Choice) -> str:

@@ -49,6 +49,8 @@ class Ranking:
         return next((c for c in choices if c.get("seed") == str(self.current_seed)), choices[0])
 
     def warnings(self) -> Iterator[str]:
+        if self.jobs.synthetic.any():
+            yield "The images are synthetic."
         if self.jobs.groupby("settings").data.agg(frozenset).nunique() > 1:
             yield "These settings differ in their holdout images: the scores are not like for like."
 
@@ -72,7 +74,8 @@ class Ranking:
         write_csv(folder / "ranking.csv", self.table)
         table, values = self.table.head(MOST_PLOTTED), self._swept_number()
         size = (7, 4.0) if values is not None else (8, 1.4 + 0.3 * len(table))
-        with Album(folder, False).figure("ranking", "Holdout score, out of fold", size) as figure:
+        album = Album(folder, bool(self.jobs.synthetic.any()))
+        with album.figure("ranking", "Holdout score, out of fold", size) as figure:
             axes = figure.subplots()
             axes.grid(color=FAINT)
             if values is None:
@@ -90,6 +93,9 @@ class Ranking:
                 axes.set_xlabel(table.settings[0].partition("=")[0])
                 if 0 < LOGARITHMIC_FROM * values.min() <= values.max():
                     axes.set_xscale("log")
+                    axes.xaxis.set_major_formatter("{x:g}")  # its own labels need mathtext
+                    axes.minorticks_off()
+                    axes.set_xticks(means.index[:: 1 + len(means) // 9])
             (axes.xaxis if values is None else axes.yaxis).set_major_formatter(PercentFormatter(1))
         return [folder / "ranking.csv", folder / "ranking.png"]
 
