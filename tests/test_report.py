@@ -181,7 +181,7 @@ def test_an_outside_set_of_one_class_with_twins_in_it(finished, tmp_path):
 
     shutil.copytree(model, tmp_path / "model")
     printed = outside.run("cxrstack", "evaluate", "outside", "--model", "model").stdout
-    assert "1 twins" in printed
+    assert "twins of training images: 1." in printed
     assert "exact copies only" in printed
     folder.rename(folder.with_name("healthy"))
     refused = outside.run("cxrstack", "evaluate", "outside", "--model", "model", status=1)

@@ -60,11 +60,11 @@ def evaluate(
 
 
 def summary(found: dict[str, Any]) -> Iterator[str]:
-    yield f"Left out: {found['twins_of_training_images']:,} twins of training images."
+    yield f"Left out as twins of training images: {found['twins_of_training_images']:,}."
     if related := found["in_a_group_with_training_images"]:
-        yield f"Left out: {related:,} more that seem to be of a patient in the training data."
+        yield f"Left out as likely of a patient in the training data: {related:,}."
     if found["unreadable"]:
-        yield f"Left out: {found['unreadable']:,} unreadable images."
+        yield f"Left out as unreadable: {found['unreadable']:,}."
     if found["twins_checked"] != "all":
         yield (
             f"Twins checked: {found['twins_checked']}, since the training images are not at hand. "
