@@ -141,6 +141,16 @@ def test_runs_of_the_first_release_keep_their_files_when_moved(finished, tmp_pat
     assert all(client.list_artifacts(run.info.run_id, "plots") for run in moved.mlflow()[1])
 
 
+def test_a_repo_that_an_outer_pipeline_runs_keeps_its_own_runs(finished, tmp_path, monkeypatch):
+    from cxrstack.tracking.runs import Tracker
+
+    inner = finished.copy(tmp_path / "inner", with_runs=True)
+    monkeypatch.chdir(inner.path)
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    assert len(Tracker().named("smoke, seed 0, with other, resnet18.epochs=20")) == 1
+    assert not (tmp_path / "mlruns").exists()
+
+
 def test_seeds_are_taken_together_and_the_winner_keeps_the_current_one():
     scores = {("a", "0"): 0.9, ("a", "1"): 0.92, ("b", "0"): 0.95, ("b", "1"): 0.8}
     same = {"loss": 0.1, "ensemble": "mean", "measure": "accuracy", "data": "hash"}

@@ -15,7 +15,9 @@ REPO_VARIABLE = "CXRSTACK_REPO"
 
 def repo_root() -> Path:
     """Where a user's relative paths start, also in a sweep's or `dvc exp`'s side workspace."""
-    return Path(os.environ.get(REPO_VARIABLE) or os.environ.get("DVC_ROOT", ""))
+    named = Path(os.environ.get(REPO_VARIABLE) or os.environ.get("DVC_ROOT", ""))
+    # A repo that another DVC pipeline runs inherits that one's root, and is no workspace of it.
+    return named if Path.cwd().is_relative_to((named / ".dvc/tmp").resolve()) else Path()
 
 
 def digest(*parts: object) -> str:
