@@ -20,6 +20,10 @@ def repo_root() -> Path:
     return named if Path.cwd().is_relative_to((named / ".dvc/tmp").resolve()) else Path()
 
 
+def is_new_or_empty(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
 def digest(*parts: object) -> str:
     """A stable hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]

@@ -37,9 +37,9 @@ class Estimate(NamedTuple):
 
 
 class Resampler:
-    def __init__(self, groups: NDArray[Any], seed: int = 0):
+    def __init__(self, groups: NDArray[Any]):
         self.codes, names = pd.factorize(groups, sort=True)
-        self.random = np.random.default_rng(seed)
+        self.random = np.random.default_rng(0)
         self.weights = self.random.standard_exponential((DRAWS, len(names)), np.float32)
 
     def ratio(self, hits: NDArray[Any], among: Flags, imagined: Sequence[int] = (0, 1)) -> Draws:

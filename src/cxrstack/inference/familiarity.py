@@ -11,9 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file
 
-from cxrstack.files import published
+from cxrstack.stacking.ensemble import save_arrays
 from cxrstack.stacking.learner import logits
 from cxrstack.stacking.scores import Probabilities
 
@@ -60,8 +60,7 @@ class Familiarity:
         return ~(self.strangeness(features, scores) <= self.limit)
 
     def save(self, path: Path) -> None:
-        with published(path) as draft:
-            draft.write_bytes(save({k: np.ascontiguousarray(v) for k, v in vars(self).items()}))
+        save_arrays(path, vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cxrstack.data.sources.files import is_image, walk
 from cxrstack.errors import UserError
+from cxrstack.files import is_new_or_empty
 from cxrstack.inference.predictor import Predictor
 from cxrstack.spreadsheet import as_path, as_text
 from cxrstack.stacking.scores import columns
@@ -27,7 +28,7 @@ def print_predictions(
 ) -> bool:
     """Returns whether every file could be read."""
     if heat_maps:
-        if heat_maps.exists() and (not heat_maps.is_dir() or any(heat_maps.iterdir())):
+        if not is_new_or_empty(heat_maps):
             raise UserError(f"{heat_maps} is not an empty folder: give --heat-maps a new one.")
         heat_maps.mkdir(parents=True, exist_ok=True)
     rows = csv.writer(sys.stdout, lineterminator="\n")

@@ -63,6 +63,11 @@ def data_settings(path: Path, overrides: list[str]) -> DataSettings:
     return check(values, OnlyData).data
 
 
+def in_one_line(error: Exception) -> UserError:
+    """Hydra's message, without its list of search paths."""
+    return UserError(" ".join(str(error).split("Config search path")[0].split()))
+
+
 def _clear_replaced(start: dict[str, Any], given: dict[str, str]) -> None:
     """Hydra merges a new dict into the old one, and these are meant to take its place."""
     for name in "rename", "draw":
@@ -115,4 +120,4 @@ def _compose(name: str, overrides: list[str]) -> dict[str, Any]:
     try:
         return OmegaConf.to_container(compose(name, overrides), resolve=True)  # type: ignore[return-value]
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        raise UserError(" ".join(str(error).split("Config search path")[0].split())) from error
+        raise in_one_line(error) from error

@@ -1,4 +1,4 @@
-"""Put the stages' outputs together: as results, as a model, and as a trial of that model."""
+"""Put the stages' outputs together: as results, and as a trial of the chosen ensemble."""
 
 import pandas as pd
 

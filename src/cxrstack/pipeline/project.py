@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cxrstack
 from cxrstack.errors import UserError
-from cxrstack.files import write_text
+from cxrstack.files import is_new_or_empty, write_text
 
 PACKAGE = Path(cxrstack.__file__).resolve().parent
 # A wheel has the repo's files beside the package. An editable install has the repo itself.
@@ -37,7 +37,7 @@ The settings are in params.yaml. For research, not for diagnosis.
 def create(folder: Path) -> None:
     from cxrstack.pipeline.running import configure
 
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_new_or_empty(folder):
         raise UserError(f"{folder} is there already, and is not an empty folder: name a new one.")
     if not shutil.which("git"):
         raise UserError("git is not installed, and DVC needs it: install git.")

@@ -57,8 +57,7 @@ def log_models(
             run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
             run.log_epochs(training["history"])
             run.log_checkpoints(artifacts.folder_of(config, name))
-            members = [member for member, model in config.members.items() if model == name]
-            for member in members or [name]:
+            for member in config.models[name].members(name) if name in config.models else [name]:
                 prefix = f"{member}.".removeprefix(f"{name}.")  # a snapshot's name, or nothing
                 run.log_figures(
                     {prefix + k.replace("_", ".", 1): v for k, v in rows[member].items()}

@@ -26,6 +26,11 @@ def parse_learner(settings: Any) -> Learner:
 AnyLearner = Annotated[SerializeAsAny[Learner], BeforeValidator(parse_learner)]
 
 
+def save_arrays(path: Path, arrays: State) -> None:
+    with published(path) as draft:
+        draft.write_bytes(save({key: np.ascontiguousarray(each) for key, each in arrays.items()}))
+
+
 @dataclass(frozen=True)
 class Ensemble:
     learner: Learner
@@ -38,10 +43,7 @@ class Ensemble:
 
     def save(self, folder: Path) -> None:
         write_json(folder / DESCRIPTION, {"learner": dict(self.learner), "members": self.members})
-        with published(folder / STATE) as draft:
-            draft.write_bytes(
-                save({key: np.ascontiguousarray(array) for key, array in self.state.items()})
-            )
+        save_arrays(folder / STATE, self.state)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -83,10 +83,8 @@ class Job:
                 "data": dataset.hash,
                 "synthetic": dataset.synthetic,
             }
-            members = [
-                m for m, model in config.members.items() if model == self.plan.within("models")
-            ]
-            if members:
+            if (model := self.plan.within("models")) and model in config.models:
+                members = config.models[model].members(model)
                 outcome["alone"] = max(config.select.score(labels, scores[m]) for m in members)
             results = Results(dataset, list(config.members), selection, {"holdout": scores}, fitted)
             self._log(choice, config, results, outcome)

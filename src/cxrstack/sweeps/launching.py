@@ -18,7 +18,7 @@ from cxrstack.errors import UserError
 from cxrstack.files import code_digest, digest, file_digest, read_json
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.closing import command_prefix
-from cxrstack.pipeline.composing import CONF
+from cxrstack.pipeline.composing import CONF, in_one_line
 from cxrstack.pipeline.project import PACKAGE
 from cxrstack.pipeline.running import current_settings, settled
 from cxrstack.sweeps.job import OUTCOME, Job
@@ -86,7 +86,7 @@ def _launch(job: Job) -> None:
     try:
         hydra.multirun(None, job, [*own.values(), *job.plan.stand_ins()])
     except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(" ".join(str(error).split("Config search path")[0].split())) from error
+        raise in_one_line(error) from error
 
 
 def _defaults(plan: Plan) -> list[str]:
