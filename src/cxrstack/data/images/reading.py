@@ -78,11 +78,12 @@ def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, posinf=0, neginf=0)
         values = np.rint(values * 255 if values.min() >= 0 and values.max() <= 1 else values)
-    values = values.astype(np.int64)
-    values -= min(0, values.min())
+    if values.dtype != np.uint16:  # the usual kind, which has room for all that follows
+        values = values.astype(np.int64)
+        values -= min(0, values.min())
     # A burnt-in marker at full scale is far above the anatomy, and must not darken it.
     ceiling = max(255, 4 * np.quantile(values[::4, ::4], 0.98))
-    used_bits = int(values.max(where=values <= ceiling, initial=0)).bit_length()
+    used_bits = int((values * (values <= int(ceiling))).max()).bit_length()
     return (values >> max(0, used_bits - 8)).clip(max=255).astype(np.uint8)
 
 
@@ -111,7 +112,7 @@ def _read_deep_colour(file: BinaryIO, header: Image.Image) -> Image.Image:
 
 def _read_dicom(file: BinaryIO) -> Radiograph:
     import pydicom
-    from pydicom.pixels import apply_color_lut, apply_modality_lut
+    from pydicom.pixels import apply_color_lut
 
     file.seek(0)
     header = pydicom.dcmread(file, force=True)
@@ -127,16 +128,33 @@ def _read_dicom(file: BinaryIO) -> Radiograph:
     if values.ndim == 3:
         pixels = to_eight_bits(values)
     else:
-        padding = values == header.get("PixelPaddingValue")
-        if padding.any() and not padding.all():  # far outside the picture's range, as a rule
-            values = values.clip(values[~padding].min(), values[~padding].max())
-        pixels = _displayed(apply_modality_lut(values, header), header)
+        pixels = _displayed(_unpadded(values, header.get("PixelPaddingValue")), header)
     if header.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels
     return Radiograph(Image.fromarray(pixels), str(header.get("PatientID") or ""))
 
 
+def _unpadded(values: NDArray[Any], padding: int | None) -> NDArray[Any]:
+    """The padding value is far outside the picture's range, as a rule."""
+    if padding is None or not (picture := values[values != padding]).size:
+        return values
+    return values.clip(picture.min(), picture.max())
+
+
 def _displayed(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
+    from pydicom.pixels import apply_modality_lut
+
+    has_window = header.get("WindowCenter") is not None and header.get("WindowWidth")
+    if not (has_window or header.get("VOILUTSequence")):
+        return to_eight_bits(apply_modality_lut(values, header))
+    if values.itemsize > 2:
+        return _through_voi(apply_modality_lut(values, header), header)
+    # There are far fewer levels than pixels. Negative ones come last, where indexing finds them.
+    levels = np.arange(256**values.itemsize).astype(values.dtype)
+    return _through_voi(apply_modality_lut(levels, header), header)[values]
+
+
+def _through_voi(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
     """Apply the first VOI table or window, as a viewer does."""
     from pydicom.pixels import apply_voi, apply_windowing
 
@@ -145,11 +163,9 @@ def _displayed(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
         count, first, _ = header.VOILUTSequence[0].LUTDescriptor
         table = apply_voi(first + np.arange(count or 2**16), header)
         shown, black, white = apply_voi(values.astype(np.int64), header), 0, int(table.max())
-    elif header.get("WindowCenter") is not None and header.get("WindowWidth"):
+    else:
         shown = apply_windowing(values, header)
         black, white = apply_windowing(np.array([-np.inf, np.inf]), header)
-    else:
-        return to_eight_bits(values)
     return np.rint(255 * (shown.astype(np.float32) - black) / (white - black)).astype(np.uint8)
 
 
