@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 from PIL import Image
 
 from cxrstack.config import Config
@@ -10,7 +9,7 @@ from cxrstack.data.dataset import Dataset
 from cxrstack.evaluation.gallery import write_gallery
 from cxrstack.evaluation.probes import COVERED, STABILITY_CHECKS, covered, sample_of
 from cxrstack.files import write_json
-from cxrstack.inference.predictor import Predictor
+from cxrstack.inference.predictor import Predictor, scores_of
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.assembling import assemble
 from cxrstack.pipeline.stage import run_stage
@@ -27,8 +26,7 @@ def main(config: Config) -> None:
 
     def score(name: str, images: Iterable[Image.Image]) -> None:
         answers = progress(predictor.answer(images), f"Checking: {name}", len(keys))
-        scores = np.array([list(answer.probabilities.values()) for answer in answers])
-        write_scores(artifacts.PROBES / f"{name}.csv", keys, scores, dataset.classes)
+        write_scores(artifacts.PROBES / f"{name}.csv", keys, scores_of(answers), dataset.classes)
 
     images, by = covered(files.loc[keys], load, config.data.preparation)
     score(COVERED, images)

@@ -1,5 +1,6 @@
 """Shortcut controls: boosted trees on views of an image that show next to no disease."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from cxrstack.stacking.scores import Probabilities
 
 MOST_FITTED = 10_000  # images of the training part, shared evenly among the classes
 GRID, FRAME_CELLS = 32, 2
+BINS = 63
 
 
 def histogram(image: Image.Image) -> NDArray[Any]:
@@ -37,6 +39,8 @@ CONTROLS: dict[str, Callable[[Image.Image], NDArray[Any]]] = {
 def score_controls(dataset: Dataset, load: ImageLoader) -> dict[str, Probabilities]:
     """Each is fitted to the training part, and scores the test part."""
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import KBinsDiscretizer
 
     def views(key: str) -> list[NDArray[Any]]:
         image = load(key)
@@ -46,15 +50,18 @@ def score_controls(dataset: Dataset, load: ImageLoader) -> dict[str, Probabiliti
     seen = zip(*prefetch(views, [*train.image, *dataset.part("test").image]), strict=True)
     trees = HistGradientBoostingClassifier(
         min_samples_leaf=int(np.clip(len(train) // 20, 2, 20)),
-        max_bins=63,
+        max_bins=BINS,
         class_weight="balanced",
         early_stopping=False,
         random_state=0,
     )
-    return {
-        name: trees.fit(rows[: len(train)], train.label).predict_proba(rows[len(train) :])
-        for name, rows in zip(CONTROLS, map(np.stack, seen), strict=True)
-    }
+    # With class weights, the trees' own binning takes three times as long as growing them.
+    model = make_pipeline(KBinsDiscretizer(BINS, encode="ordinal"), trees)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # on a constant column
+        return {
+            name: model.fit(rows[: len(train)], train.label).predict_proba(rows[len(train) :])
+            for name, rows in zip(CONTROLS, map(np.stack, seen), strict=True)
+        }
 
 
 def _shrunk(image: Image.Image, side: int) -> NDArray[np.uint8]:

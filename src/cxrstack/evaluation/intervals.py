@@ -91,7 +91,7 @@ class Estimates:
 
     @cached_property
     def per_class(self) -> list[dict[str, Estimate]]:
-        values = metrics.per_class(self.answers).to_dict("records")
+        values = self._values.to_dict("records")
         return [
             {name: Estimate.of(row[name], draws[name]) for name in metrics.PER_CLASS}
             for row, draws in zip(values, self._draws, strict=True)
@@ -121,10 +121,14 @@ class Estimates:
         return Estimate.of(precision(values), precision(self._draws[label]))
 
     @cached_property
+    def _values(self) -> pd.DataFrame:
+        return metrics.per_class(self.answers)
+
+    @cached_property
     def _draws(self) -> list[dict[str, Draws]]:
         """For each class. They are NaN where the figure is."""
         answers, resampler, classes = self.answers, Resampler(self.answers.groups), []
-        for label, values in metrics.per_class(answers).iterrows():
+        for label, values in self._values.iterrows():
             draws = {name: resampler.ratio(*pair) for name, pair in answers.ratios(label).items()}
             draws["f1"] = metrics.f1_from(draws["jaccard"])
             draws["auc"] = resampler.auc(answers.labels == label, answers.scores[:, label])

@@ -41,9 +41,8 @@ class Answers:
     def ratios(self, label: int) -> dict[str, tuple[Flags, Flags]]:
         """The images that count for each of a class's figures, and those that it counts among."""
         true, called = self.labels == label, self.predicted == label
-        both_kinds = (
-            true.any() and not true.all()
-        )  # without them, precision is 0 or 1 for any model
+        # Without both, precision is 0 or 1 for any model.
+        both_kinds = true.any() and not true.all()
         return {
             "precision": (true & called, called & both_kinds),
             "recall": (true & called, true),

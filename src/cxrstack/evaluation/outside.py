@@ -19,7 +19,7 @@ from cxrstack.evaluation.intervals import Estimate, Estimates
 from cxrstack.evaluation.metrics import Answers
 from cxrstack.files import plain_numbers
 from cxrstack.inference.folder import LEARNT_DIGITS
-from cxrstack.inference.predictor import Predictor
+from cxrstack.inference.predictor import Predictor, scores_of
 from cxrstack.parallel import prefetch
 from cxrstack.terminal import progress
 
@@ -42,9 +42,8 @@ def evaluate(
 
     loaded = prefetch(lambda row: store.load(row.path, row.mask).image, rows.itertuples())
     predictions = list(progress(predictor.answer(loaded), "Predicting", len(rows)))
-    scores = np.array([list(each.probabilities.values()) for each in predictions])
     numbered = rows.assign(label=rows.label.map(predictor.classes.index))
-    answers = Answers.of(numbered, scores, predictor.manifest.threshold)
+    answers = Answers.of(numbered, scores_of(predictions), predictor.manifest.threshold)
     accepted = np.array([each.status == "ok" for each in predictions])
     return plain_numbers(
         {

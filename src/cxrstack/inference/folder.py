@@ -17,12 +17,8 @@ from cxrstack.settings import Settings
 from cxrstack.stacking.ensemble import DESCRIPTION, STATE, Ensemble
 
 FORMAT = 2
-MANIFEST, CARD, FAMILIARITY, LEARNT = (
-    "model.json",
-    "README.md",
-    "familiar.safetensors",
-    "learnt.txt",
-)
+MANIFEST, CARD = "model.json", "README.md"
+FAMILIARITY, LEARNT = "familiar.safetensors", "learnt.txt"
 LEARNT_DIGITS = 16
 
 

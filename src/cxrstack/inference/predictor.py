@@ -41,6 +41,10 @@ class Prediction:
         return {name: value for name, value in vars(self).items() if name != "heat"}
 
 
+def scores_of(predictions: Iterable[Prediction]) -> Probabilities:
+    return np.array([list(each.probabilities.values()) for each in predictions])
+
+
 class Predictor:
     def __init__(self, model: Model, decline: bool = True):
         self.model, self.manifest, self.classes = model, model.manifest, model.manifest.classes

@@ -120,6 +120,10 @@ def trainings(config: Config) -> dict[str, dict[str, Any]]:
     return {name: read_json(folder_of(config, name) / TRAINING) for name in names}
 
 
+def training_keys(config: Config) -> list[str]:
+    return [training["key"] for training in trainings(config).values()]
+
+
 def remove_stale(config: Config) -> None:
     """DVC leaves the outputs of a model that is no longer listed. Its cache still has them."""
     per_model = [NETWORKS, *(top / split for top in (SCORES, FEATURES) for split in SCORED_SPLITS)]

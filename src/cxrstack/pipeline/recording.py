@@ -21,8 +21,8 @@ ANSWERS = "answers.csv"  # predictions.csv without what could name a patient
 
 def log_experiment(config: Config, dataset: Dataset) -> None:
     tracker, metrics = Tracker(dataset), read_json(artifacts.METRICS)
-    settings, trainings = config.model_dump(mode="json"), artifacts.trainings(config)
-    key = digest(shareable(settings), metrics, [each["key"] for each in trainings.values()])
+    settings = config.model_dump(mode="json")
+    key = digest(shareable(settings), metrics, artifacts.training_keys(config))
     name = ", ".join([config.experiment, f"seed {config.seed}", *_departures(config)])
     with tracker.run(name, key) as run, tempfile.TemporaryDirectory() as folder:
         if run.finished:

@@ -24,9 +24,12 @@ def write_scores(
     write_text(path, table[~table.index.duplicated()].to_csv(lineterminator="\n"))
 
 
-def read_scores(path: Path, images: Sequence[str], classes: list[str]) -> Probabilities:
-    """An image that the file lacks gets NaN."""
+def read_scores(
+    path: Path, images: Sequence[str], classes: list[str], sampled: bool = False
+) -> Probabilities:
+    """From a file of only a sample, the other images get NaN."""
     import pandas as pd
 
-    table = pd.read_csv(path, dtype={"image": str}, float_precision="round_trip")
-    return table.set_index("image").reindex(images)[columns(classes)].to_numpy()
+    table = pd.read_csv(path, dtype=str).set_index("image")[columns(classes)]
+    # As text first: pandas's own parser can be off in the last digit.
+    return (table.reindex(images) if sampled else table.loc[list(images)]).to_numpy(float)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -93,7 +94,7 @@ def _run_fold(
         reproduce(repo, "select", "familiar", *tests, "controls", "probe")
         dataset, trainings = Dataset.load(artifacts.DATASET), artifacts.trainings(config)
         results = gathering.results(config, dataset)
-        key = digest(parent.id, number, [each["key"] for each in trainings.values()])
+        key = digest(parent.id, number, artifacts.training_keys(config))
         with tracker.run(name, key, parent.id) as run:
             if not run.finished:
                 run.log_figures(results.figures[results.selection.chosen])
@@ -121,11 +122,9 @@ def _pooled(folds: list[Report], config: Config, design: str) -> Report:
     return Report(config, trial, data, folds[0].networks, design=design)
 
 
-def _write(report: Report, folder: Path) -> dict:
-    album, trial = (
-        plots.Album(folder / "plots", report.data.synthetic, folder / "paper"),
-        report.trial,
-    )
+def _write(report: Report, folder: Path) -> dict[str, Any]:
+    album = plots.Album(folder / "plots", report.data.synthetic, folder / "paper")
+    trial = report.trial
     plots.draw_scores(album, trial.answers, trial.classes)
     plots.draw_confusion(album, "pooled", "test", trial.answers, trial.classes)
     report.write(folder / "report.html", album.folder)

@@ -94,7 +94,7 @@ class Job:
         self, choice: Choice, config: Config, results: Results, outcome: dict[str, Any]
     ) -> None:
         tracker, judged, dataset = Tracker(results.dataset), outcome["ensemble"], results.dataset
-        key = self._key(choice, [each["key"] for each in artifacts.trainings(config).values()])
+        key = self._key(choice, artifacts.training_keys(config))
         with (
             tracker.run(label(choice), key, self.sweep_run) as run,
             tempfile.TemporaryDirectory() as plots,

@@ -14,7 +14,6 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from cxrstack.cache import WorkCache
 from cxrstack.config import Config, check, read_params
 from cxrstack.errors import UserError
 from cxrstack.files import REPO_VARIABLE, digest, file_digest, write_json, write_text
@@ -58,14 +57,14 @@ class Workspaces:
         }
         if (store := passed.get(SERVER_VARIABLE, "")).startswith(SQLITE):
             passed[SERVER_VARIABLE] = f"{SQLITE}{root / store.removeprefix(SQLITE)}"
-        own = {REPO_VARIABLE: str(root), "CXRSTACK_CACHE": str(WorkCache.from_environment().root)}
+        passed[REPO_VARIABLE] = str(root)
         splits = root / WORKSPACES / f"splits-{folder.name}"
         with FileLock(f"{splits}.lock"):
             for stale in folder, splits:
                 shutil.rmtree(stale, ignore_errors=True)
                 stale.mkdir(parents=True)
             try:
-                yield cls(root, params, dvc_cache, splits, passed | own)
+                yield cls(root, params, dvc_cache, splits, passed)
             finally:
                 shutil.rmtree(splits)
 
@@ -95,7 +94,7 @@ class Workspaces:
 
     def _repo_has_split(self, config: Config) -> bool:
         with suppress(UserError), opened() as repo:  # it may be in the middle of a run
-            own = check(read_params(), Config)
+            own = check(read_params(), Config)  # as DVC reads it now, not as the sweep found it
             same = _data_key(own, own.split) == _data_key(config, config.split)
             return same and not repo.status(list(DATA_STAGES))
         return False
@@ -125,9 +124,8 @@ class Workspaces:
         os.environ.update(self.environment)
         write_text(folder / ".dvc/config", f"{QUIET_DVC}    no_scm = true\n")
         with chdir(folder):
-            Path(".dvc/tmp/rwlock").unlink(
-                missing_ok=True
-            )  # a killed job's, perhaps on another node
+            # A killed job's, perhaps on another node, where DVC cannot tell that it has ended.
+            Path(".dvc/tmp/rwlock").unlink(missing_ok=True)
             for name in COPIED:
                 shutil.copyfile(self.root / name, name)
             for name in (name for name in LINKED if not os.path.islink(name)):
