@@ -38,25 +38,28 @@ split:
   test_fold: null
   test_source: null
 models:
-  resnet50:
-    backbone: resnet50
+  mobilenet_v3:
+    backbone: mobilenet_v3
     weights: huggingface
     weights_hash: null
-    size: 160
+    size: 224
     fit: stretch
-    frozen_blocks: 8
-    trained_blocks: 2
+    frozen_blocks: 20
+    trained_blocks: 3
     pooled_blocks:
-    - 3
-    - 7
+    - 2
+    - 6
+    - 11
+    - 13
+    - 19
     head:
     - units: null
       batch_norm: true
       dropout: 0.0
-    epochs: 28
+    epochs: 16
     batch_size: 16
-    optimizer: adam
-    learning_rate: 0.002
+    optimizer: muon
+    learning_rate: 0.003
     momentum: 0.9
     schedule:
       name: one_cycle
@@ -71,25 +74,27 @@ models:
     views: 20
     revisit: 0.2
     precision: auto
-  densenet121:
-    backbone: densenet121
+  mobilenet_v2:
+    backbone: mobilenet_v2
     weights: huggingface
     weights_hash: null
-    size: 128
+    size: 160
     fit: stretch
-    frozen_blocks: 20
-    trained_blocks: 12
+    frozen_blocks: 18
+    trained_blocks: 5
     pooled_blocks:
+    - 2
     - 6
-    - 19
+    - 11
+    - 13
     head:
     - units: null
       batch_norm: true
       dropout: 0.0
-    epochs: 28
+    epochs: 16
     batch_size: 16
-    optimizer: adam
-    learning_rate: 0.002
+    optimizer: muon
+    learning_rate: 0.003
     momentum: 0.9
     schedule:
       name: one_cycle

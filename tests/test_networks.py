@@ -17,6 +17,12 @@ PIXELS = np.stack([frame(chest(n), 80, "stretch") for n in range(8)], dtype=np.f
 CUT = {
     "resnet18": {"frozen_blocks": 2, "trained_blocks": 1, "pooled_blocks": [1, 2]},
     "densenet121": {"frozen_blocks": 7, "trained_blocks": 2, "pooled_blocks": [6]},
+    "mobilenet_v3": {"frozen_blocks": 8, "trained_blocks": 7, "pooled_blocks": [2, 7]},
+}
+# Computed with timm 1.0.3: the first channels of the last block, pooled, for the pattern below.
+MOBILENET_FEATURES = {
+    "mobilenet_v2": [-0.7929, 1.8431, -0.9076, 1.1982, 3.6085, -3.2526, -1.7251, -2.5437],
+    "mobilenet_v3": [4.622, -1.118, -1.6181, 0.1722, -0.6129, 5.9044, -5.0848, -5.4502],
 }
 
 
@@ -39,6 +45,15 @@ def test_features_equal_timms(shared, backbone):
     network = build_network(NetworkSettings(backbone=backbone, size=size), 2)
     (features,) = Engine(export_network(network), "float32", ["features"])(pixels)
     assert error(features, np.load(shared / "reference-features.npz")[key]) < 1e-3
+
+
+@pytest.mark.parametrize("backbone", MOBILENET_FEATURES)
+def test_mobilenets_equal_timms(backbone):
+    rows, columns = np.indices((224, 224))
+    pixels = ((3 * rows + columns**2 // 40) % 256)[None, ..., None]
+    network = build_network(NetworkSettings(backbone=backbone), 2)
+    (features,) = Engine(export_network(network), "float32", ["features"])(pixels)
+    assert error(features[0, :8], MOBILENET_FEATURES[backbone]) < 1e-3
 
 
 @pytest.mark.parametrize("backbone", CUT)

@@ -16,8 +16,8 @@ from cxrstack.networks.network import FEATURES, build_network, split_frozen
 from cxrstack.networks.runtime import keras
 from cxrstack.networks.settings import BACKBONES
 from cxrstack.stacking.learner import Examples
+from cxrstack.training.optimizers import optimizer
 from cxrstack.training.schedules import Progress
-from cxrstack.training.stepping import optimizer
 
 MOZART = composed("experiment=mozart")
 

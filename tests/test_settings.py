@@ -48,16 +48,16 @@ def test_a_path_stays_text(path):
 def test_models_are_added_removed_and_given_snapshots():
     config = composed(
         "+model@models.extra=resnet18",
-        "~models.resnet50",
+        "~models.mobilenet_v3",
         "models.extra.keep=snapshots",
         "models.extra.schedule={name:restarts,cycles:2}",
         "models.extra.learning_rate=1e-5",
         current=CURRENT,
     )
-    assert list(config.members) == ["densenet121", "extra.snapshot1", "extra.snapshot2"]
+    assert list(config.members) == ["extra.snapshot1", "extra.snapshot2", "mobilenet_v2"]
     assert config.models["extra"].learning_rate == 1e-5
-    changed = composed("models.resnet50.schedule.name=plateau", current=CURRENT)
-    assert changed.models["resnet50"].schedule.patience == 5
+    changed = composed("models.mobilenet_v3.schedule.name=plateau", current=CURRENT)
+    assert changed.models["mobilenet_v3"].schedule.patience == 5
 
 
 @pytest.mark.parametrize(
@@ -65,18 +65,21 @@ def test_models_are_added_removed_and_given_snapshots():
     [
         ("sed=1", "There is no setting sed: did you mean seed?"),
         ("data.pth=x", "no setting data.pth: did you mean path?"),
-        ("models.resnet50.epoch=2", "no setting models.resnet50.epoch: did you mean epochs?"),
+        (
+            "models.mobilenet_v3.epoch=2",
+            "no setting models.mobilenet_v3.epoch: did you mean epochs?",
+        ),
         ("meta.forest.tres=2", "no setting meta.forest.tres: did you mean trees?"),
         (
-            "models.resnet50.schedule.warmup=0",
-            "models.resnet50.schedule.warmup: did you mean warm_up?",
+            "models.mobilenet_v3.schedule.warmup=0",
+            "models.mobilenet_v3.schedule.warmup: did you mean warm_up?",
         ),
         ("models.resnet5.epochs=2", "correct the spelling of models.resnet5"),
-        ("models.resnet50.epochs=0", "models.resnet50.epochs is 0"),
-        ("models.resnet50.backbone=resnet51", "use one of densenet121"),
-        ("models.resnet50.size=512", "set data.preparation.max_side=512"),
+        ("models.mobilenet_v3.epochs=0", "models.mobilenet_v3.epochs is 0"),
+        ("models.mobilenet_v3.backbone=resnet51", "use one of densenet121"),
+        ("models.mobilenet_v3.size=512", "set data.preparation.max_side=512"),
         ("meta.mean.learner=svm", "In meta.mean, learner must be one of forest"),
-        ("experiment=mozzart", "choose one of fast, mozart"),
+        ("experiment=mozzart", "choose one of best, fast, mozart"),
         ("split.test=0.9", "must add up to less than 1"),
         ("seed=1,2", "seed has several values"),
         ("seed", "write key=value"),

@@ -176,7 +176,7 @@ def test_a_plan_sweeps_groups_and_paths_and_hides_the_paths(monkeypatch):
     assert re.fullmatch(r"x=resnet18, data.path=\w{6}", label(choice))
     assert Plan.of(["data.path=~/a,~/b"]).swept == ("data.path",)
     assert Plan.of(["sweep=meta-rates"]).within("meta") == "mozart"
-    assert Plan.of(["sweep=base-rates", "seed=0,1"]).within("models") == "resnet50"
+    assert Plan.of(["sweep=base-rates", "seed=0,1"]).within("models") == "mobilenet_v3"
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from cxrstack.networks.runtime import keras
 from cxrstack.networks.scoring import Scorer
 from cxrstack.training.augmentation import Augmentation
 from cxrstack.training.history import figures
+from cxrstack.training.optimizers import KERNEL_RATE, Muon, evened
 from cxrstack.training.sampling import Sampler, steps_per_epoch
 from cxrstack.training.schedules import Plateau, Progress
 from cxrstack.training.settings import ModelSettings
@@ -27,7 +28,7 @@ DATASET = Dataset.from_split(TABLE, ["Normal", "Effusion"], weighted=True, synth
 TINY = {
     "backbone": "resnet18", "size": 48, "frozen_blocks": 2, "trained_blocks": 1, "batch_size": 8,
     "head": [{"batch_norm": True, "dropout": 0.2}], "epochs": 4, "views": 2, "keep": "best",
-    "augmentation": {"acquisition_noise": True}, "learning_rate": 3e-3,
+    "augmentation": {"acquisition_noise": True}, "learning_rate": 3e-3, "optimizer": "muon",
 }  # fmt: skip
 
 
@@ -123,6 +124,31 @@ def test_the_plateau_rule_is_keras_own(losses):
         ours = Plateau(floor=5e-6).rate(1e-4, Progress(epoch, 20, validation_losses=losses[:epoch]))
         assert ours == pytest.approx(float(model.optimizer.learning_rate))
         rule.on_epoch_end(epoch, {"val_loss": loss})
+
+
+@given(st.integers(2, 40), st.integers(2, 40), st.integers(0, 1000))
+def test_evening_keeps_a_gradients_directions_and_levels_them(rows, columns, seed):
+    random, rank = np.random.default_rng(seed), min(rows, columns)
+    left, right = (np.linalg.qr(random.normal(size=(side, rank)))[0] for side in (rows, columns))
+    gradient = (left * np.geomspace(1, 0.1, rank) @ right.T).astype(np.float32)
+    core = left.T @ evened(keras.ops.convert_to_tensor(gradient)).numpy() @ right
+    np.testing.assert_allclose(core, np.diag(core.diagonal()), atol=1e-3)
+    assert 0.65 < core.diagonal().min() <= core.diagonal().max() < 1.25
+
+
+def test_muon_moves_a_kernel_by_a_share_of_its_size_and_leaves_the_rest_to_adam():
+    random = np.random.default_rng(0)
+    starts = [random.normal(size=shape) for shape in [(1, 1, 8, 24), (3, 3, 8, 1), (8,)]]
+    gradients = [
+        keras.ops.convert_to_tensor(random.normal(size=s.shape), "float32") for s in starts
+    ]
+    ours, adams = ([keras.Variable(start, dtype="float32") for start in starts] for _ in range(2))
+    Muon(1e-3).apply(gradients, ours)
+    keras.optimizers.Adam(1e-3).apply(gradients, adams)
+    moved = np.linalg.norm(ours[0].numpy() - starts[0]) / np.linalg.norm(starts[0])
+    assert moved == pytest.approx(KERNEL_RATE * 1e-3, rel=0.3)
+    for found, expected in zip(ours[1:], adams[1:], strict=True):
+        np.testing.assert_array_equal(found.numpy(), expected.numpy())
 
 
 def test_which_epochs_are_kept():

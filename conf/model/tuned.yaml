@@ -1,4 +1,4 @@
-# How the fast recipe trains any backbone. docs/recipes.md gives the reasons.
+# How to train a few blocks of any backbone quickly. docs/recipes.md gives the reasons.
 size: 160
 head: [{batch_norm: true}]
 epochs: 28

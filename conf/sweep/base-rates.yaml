@@ -1,3 +1,3 @@
-# ResNet-50 at three rates around the default recipe's. No other network is trained again.
+# MobileNetV3 at three rates around the default recipe's. No other network is trained again.
 #   cxrstack run -m sweep=base-rates
-- models.resnet50.learning_rate=1e-3,2e-3,4e-3
+- models.mobilenet_v3.learning_rate=1.5e-3,3e-3,6e-3

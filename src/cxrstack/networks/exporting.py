@@ -121,10 +121,18 @@ def _padding(layer: Layer) -> str:
 
 
 def _activate(graph: Graph, layer: Layer, x: str) -> str:
-    name = layer.activation.__name__
-    if name == "silu":
-        return graph.node("Mul", x, graph.node("Sigmoid", x))
-    return x if name == "linear" else graph.node(name.capitalize(), x)
+    match name := layer.activation.__name__:
+        case "linear":
+            return x
+        case "silu":
+            return graph.node("Mul", x, graph.node("Sigmoid", x))
+        case "hard_silu":
+            return graph.node("HardSwish", x)
+        case "hard_sigmoid":
+            return graph.node("HardSigmoid", x, alpha=1 / 6)
+        case "relu6":
+            return graph.node("Clip", x, 0.0, 6.0)
+    return graph.node(name.capitalize(), x)
 
 
 def _convolve(graph: Graph, layer: Layer, x: str) -> str:
@@ -183,10 +191,11 @@ WRITERS: dict[str, Callable[..., str]] = {
     ),
     "DepthwiseConv2D": _convolve,
     "Dropout": lambda graph, _, x: x,
-    "GlobalAveragePooling2D": lambda graph, _, x: graph.node(
-        "ReduceMean", x, axes=[2, 3], keepdims=0
+    "GlobalAveragePooling2D": lambda graph, layer, x: graph.node(
+        "ReduceMean", x, axes=[2, 3], keepdims=int(layer.keepdims)
     ),
     "MaxPooling2D": _pool("MaxPool"),
+    "Multiply": lambda graph, _, *inputs: graph.node("Mul", *inputs),
     "Pad": lambda graph, _, x: graph.node("Pad", x, [0, 1, 0, 0]),  # the first of two logits is 0
     "ReLU": lambda graph, layer, x: graph.node("Clip", x, 0.0, float(layer.max_value or np.inf)),
     "Rescaling": lambda graph, layer, x: _affine(graph, layer, x, layer.scale, layer.offset),

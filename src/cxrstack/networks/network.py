@@ -72,7 +72,9 @@ def _timm_blocks(x: Tensor, layout: Timm, settings: NetworkSettings) -> list[Ten
             for layer in keras.Model(x, blocks[-1]).layers:
                 for variable in layer.weights:
                     value = stored.get_tensor(f"{layer.name}.{TIMM_NAMES[variable.name]}")
-                    variable.assign(value.transpose(2, 3, 1, 0) if value.ndim == 4 else value)
+                    depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
+                    order = (2, 3, 0, 1) if depthwise else (2, 3, 1, 0)
+                    variable.assign(value.transpose(order) if value.ndim == 4 else value)
     except (SafetensorError, ValueError) as error:
         raise _wrong_weights(settings) from error
     return blocks

@@ -23,11 +23,20 @@ def conv(
     stride: int = 1,
     padded: bool = True,
 ) -> Tensor:
-    # With a stride, Keras's "same" pads only the far side, and PyTorch pads both.
-    if padded and stride > 1 and isinstance(kernel, int) and kernel > 1:
-        x = layer("ZeroPadding2D", kernel // 2)(x)
-    padding = "same" if padded and stride == 1 else "valid"
+    x, padding = _padded(x, kernel, stride) if padded else (x, "valid")
     return layer("Conv2D", filters, kernel, stride, padding, use_bias=False, name=name)(x)
+
+
+def depthwise(x: Tensor, name: str, kernel: int, stride: int = 1) -> Tensor:
+    x, padding = _padded(x, kernel, stride)
+    return layer("DepthwiseConv2D", kernel, stride, padding, use_bias=False, name=name)(x)
+
+
+def _padded(x: Tensor, kernel: int | tuple[int, int], stride: int) -> tuple[Tensor, str]:
+    """With a stride, Keras's "same" pads only the far side, and PyTorch pads both."""
+    if stride > 1 and isinstance(kernel, int) and kernel > 1:
+        return layer("ZeroPadding2D", kernel // 2)(x), "valid"
+    return x, "same"
 
 
 def norm(x: Tensor, name: str, epsilon: float = 1e-5) -> Tensor:

@@ -69,7 +69,7 @@ def _copy(old: Any, policy: str) -> Any:
     on_maps = len(keras.tree.flatten(old.input)[0].shape) == 4
     config["dtype"] = policy if on_maps and old.output.shape[-1] != 3 else "float32"
     config |= {key: "zeros" for key in config if key.endswith("_initializer")}
-    if isinstance(old, keras.layers.GlobalAveragePooling2D):
+    if isinstance(old, keras.layers.GlobalAveragePooling2D) and not old.keepdims:
         config["dtype"] = "float32"
     if isinstance(old, keras.layers.BatchNormalization) and on_maps and ON_TENSORFLOW:
         return FusedBatchNorm.from_config(config)

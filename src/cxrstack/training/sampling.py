@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cxrstack.training.settings import ModelSettings
 
-FEWEST_REVISITED = 256  # a small set needs every step that it can get
+FEWEST_REVISITED = 1024  # a small set needs every step that it can get
 PLAIN_EVERY = 3  # visits, one is to the image as it is
 SHARPNESS, EASY_WEIGHT = 0.75, 0.015
 MEMORY = 0.3  # an image that was hard in one view stays suspect after an easy one

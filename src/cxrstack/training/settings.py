@@ -14,7 +14,7 @@ from cxrstack.training.schedules import OneCycle, Plateau, Restarts, Schedule
 class ModelSettings(NetworkSettings):
     epochs: int = Field(default=10, ge=1, le=10_000)
     batch_size: int = Field(default=16, ge=2, le=4096)
-    optimizer: Literal["adam", "sgd"] = "adam"
+    optimizer: Literal["adam", "muon", "sgd"] = "adam"
     learning_rate: PositiveFloat = 1e-3
     momentum: Fraction = 0.9  # Adam's first beta
     schedule: Schedule = OneCycle()

@@ -12,9 +12,8 @@ from cxrstack.networks.device import Device
 from cxrstack.networks.engine import Arrays
 from cxrstack.networks.runtime import keras
 from cxrstack.networks.tuned import for_training, packed
+from cxrstack.training.optimizers import optimizer
 from cxrstack.training.settings import ModelSettings
-
-ADAM_EPSILON = 1e-8
 
 
 class LastLogits(keras.metrics.Metric):
@@ -29,12 +28,6 @@ class LastLogits(keras.metrics.Metric):
 
     def result(self) -> Tensor:
         return self.logits[0, 0]
-
-
-def optimizer(settings: ModelSettings) -> keras.Optimizer:
-    if settings.optimizer == "sgd":
-        return keras.optimizers.SGD(settings.learning_rate, settings.momentum)
-    return keras.optimizers.Adam(settings.learning_rate, settings.momentum, epsilon=ADAM_EPSILON)
 
 
 def _mirrored(gpus: tuple[str, ...]) -> Any:

@@ -36,7 +36,7 @@ from cxrstack.training.views import Front, View, Views
 CODE = code_digest(
     *cxrstack.data.images.__path__, *cxrstack.networks.__path__, Path(__file__).parent
 )
-CURVE_IMAGES = 256  # of the holdout part, where its loss is only drawn and chooses nothing
+CURVE_IMAGES = 128  # of the holdout part, where its loss is only drawn and chooses nothing
 LONG_RUN_SECONDS = 300
 TIMED_STEPS = range(2, 7)  # the first steps trace the graph
 

@@ -14,7 +14,7 @@ from cxrstack.training.sampling import PLAIN_EVERY, revisited
 from cxrstack.training.settings import ModelSettings
 
 FALL_OFF = 0.6  # an image's visits, as a power of its rank from hard to easy
-FEWEST_VIEWS = 3
+FEWEST_VIEWS = 2
 PENALTY_PER_IMAGE = 0.05
 
 
