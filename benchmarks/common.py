@@ -1,9 +1,13 @@
 """What the benchmarks share: a workspace of their own, and a timed process."""
 
+import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,9 +31,16 @@ def workspace(folder: Path) -> Path:
     """A new clone of the last commit, with no cache."""
     if folder.exists():
         sys.exit(f"{folder} exists: give a new folder.")
+    os.environ.pop("CXRSTACK_CACHE", None)
     subprocess.run(["git", "clone", "-q", REPO, folder], check=True)
     shutil.rmtree(folder / "benchmarks")
     return folder
+
+
+def in_new_process(work: Callable, *arguments):
+    """Keras's memory grows when one process builds several models."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def measure(command: list[str], folder: Path = REPO, output: Path | None = None) -> Cost:

@@ -17,8 +17,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import CXRSTACK, measure
-from steps import in_new_process
+from common import CXRSTACK, in_new_process, measure
 
 from cxrstack.data.images.framing import frame
 from cxrstack.data.images.reading import read_radiograph

@@ -1,22 +1,23 @@
-"""The default recipe on a data set: accuracy, stability, time and memory, beside MOZART's recipe.
+"""A recipe on a data set, for three training seeds: accuracy, stability, time and memory.
 
-    python benchmarks/recipe.py DATA NEW_FOLDER [--seeds 0 1 2] [--no-peer]
+    python benchmarks/recipe.py DATA FOLDER [KEY=VALUE]... [--seeds 0 1 2]
 
-The first seed starts from no cache. The others share its decoded images and kept views.
+In a new FOLDER the first seed starts from no cache. Later runs there share what it kept.
 """
 
 import argparse
-import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import CXRSTACK, measure, workspace
-from steps import PRESETS, in_new_process, plain_keras, preset
+from common import CXRSTACK, in_new_process, measure, workspace
 
 from cxrstack.data.images.reading import read_radiograph
 from cxrstack.evaluation.probes import STABILITY_CHECKS
 from cxrstack.files import read_json
+
+SEEDS = [0, 1, 2]
 
 
 def holdout_changes(folder: Path) -> dict[str, float]:
@@ -34,33 +35,29 @@ def holdout_changes(folder: Path) -> dict[str, float]:
     return {name: (labels(change) != before).mean() for name, change in STABILITY_CHECKS.items()}
 
 
-def paper_seconds(split: pd.Series) -> float:
-    """Extrapolated from the speed of each network's steps. Loading and augmenting count as free."""
-    total = 0
-    for name in (name for name in PRESETS if PRESETS[name] == "mozart"):
-        train, predict = in_new_process(plain_keras, name)
-        print(f"{name} in plain Keras: {train:.2f} images/s trained, {predict:.1f} predicted")
-        total += preset(name).epochs * (split["train"] / train + split["holdout"] / predict)
-    return total
+def run_seed(data: Path, folder: Path, seed: int, overrides=(), stability=True) -> dict:
+    """Leaves its test predictions in the folder, for `cxrstack compare`."""
+    command = [CXRSTACK, "run", f"data.path={data.resolve()}", f"seed={seed}", *overrides]
+    cost = measure(command, folder)
+    name = "-".join([*overrides, f"seed={seed}"])
+    shutil.copy(folder / "artifacts/predictions.csv", folder / f"{name}.csv")
+    metrics = read_json(folder / "metrics.json")
+    shares = {part: metrics[part]["accuracy"] for part in ("holdout", "test")}
+    shares |= in_new_process(holdout_changes, folder) if stability else {}
+    shown = "; ".join(f"{name} {share:.2%}" for name, share in shares.items())
+    interval = "{:.2%} to {:.2%}".format(*metrics["intervals"]["accuracy"])
+    print(f"{name}: {cost}; {metrics['ensemble']}; {shown}; test interval {interval}", flush=True)
+    return {"seconds": cost.seconds} | shares
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
-    parser.add_argument("--no-peer", action="store_true")
-    arguments = parser.parse_args()
-    os.environ.pop("CXRSTACK_CACHE", None)
-    folder = workspace(arguments.folder)
-    for seed in arguments.seeds:
-        command = [CXRSTACK, "run", f"data.path={arguments.data.resolve()}", f"seed={seed}"]
-        cost = measure(command, folder)
-        if seed == arguments.seeds[0] and not arguments.no_peer:
-            paper = paper_seconds(pd.read_csv(folder / "artifacts/split.csv").split.value_counts())
-            print(f"The paper's recipe: {paper / 3600:.1f} h, {paper / cost.seconds:.0f} times")
-        metrics = read_json(folder / "metrics.json")
-        shares = {part: metrics[part]["accuracy"] for part in ("holdout", "test")}
-        shares |= in_new_process(holdout_changes, folder)
-        shown = "; ".join(f"{name} {share:.2%}" for name, share in shares.items())
-        print(f"seed {seed}: {cost}; {metrics['ensemble']}; {shown}", flush=True)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--no-stability", dest="stability", action="store_false")
+    given = parser.parse_args()
+    folder = given.folder if (given.folder / "dvc.yaml").exists() else workspace(given.folder)
+    runs = [run_seed(given.data, folder, s, given.overrides, given.stability) for s in given.seeds]
+    print("mean:", pd.DataFrame(runs).drop(columns="seconds").mean().map("{:.2%}".format).to_dict())

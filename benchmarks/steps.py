@@ -5,19 +5,18 @@
 Speed does not depend on the values of the weights, so both sides start from random ones.
 """
 
-import multiprocessing
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import REPO
+from common import REPO, in_new_process
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
+from cxrstack.networks.settings import BACKBONES
 from cxrstack.training.settings import ModelSettings
 
 PRESETS = {
@@ -26,32 +25,23 @@ PRESETS = {
     "resnet50": "mozart",
     "densenet201": "snapshot-chowdhury",
 }
-APPLICATIONS = dict(
-    zip(PRESETS, ["InceptionV3", "Xception", "ResNet50", "DenseNet201"], strict=True)
-)
 TIMED_SECONDS = 10
 
 
-def preset(name: str) -> ModelSettings:
+def preset(name: str, experiment: str | None = None) -> ModelSettings:
     with initialize_config_dir(str(REPO / "conf"), version_base="1.3"):
-        config = compose("config", [f"experiment={PRESETS[name]}"])
+        config = compose("config", [f"experiment={experiment or PRESETS[name]}"])
     return ModelSettings.model_validate(OmegaConf.to_container(config.models[name]))
-
-
-def in_new_process(work: Callable, name: str):
-    """Keras's memory grows when one process builds several models."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, name).result()
 
 
 def plain_keras(name: str) -> tuple[float, float]:
     """Images a second in training and in prediction, written as the papers' readers would."""
     from cxrstack.networks.runtime import keras
-    from cxrstack.training.stepping import optimizer
+    from cxrstack.training.optimizers import optimizer
 
     settings = preset(name)
     shape = settings.size, settings.size, 3
-    base = getattr(keras.applications, APPLICATIONS[name])(False, None, None, shape, "avg")
+    base = getattr(keras.applications, BACKBONES[name].keras.name)(False, None, None, shape, "avg")
     if name == "inception_v3":
         keras.Model(base.input, base.get_layer("mixed7").output).trainable = False
     x = base.output
@@ -62,24 +52,31 @@ def plain_keras(name: str) -> tuple[float, float]:
     model = keras.Model(base.input, keras.layers.Dense(1, "sigmoid")(x))
     model.compile(optimizer(settings), "binary_crossentropy", jit_compile=False)
     pixels, labels = _batch(settings, channels=3)
-    train = _speed(lambda: model.train_on_batch(pixels / 127.5 - 1, labels), len(labels))
-    return train, _speed(lambda: model.predict_on_batch(pixels), len(labels))
+    train = speed(lambda: model.train_on_batch(pixels / 127.5 - 1, labels), len(labels))
+    return train, speed(lambda: model.predict_on_batch(pixels), len(labels))
 
 
-def tuned(name: str) -> float:
-    from cxrstack.networks.device import Device
-    from cxrstack.networks.network import build_network, split_frozen
+def random_network(settings: ModelSettings):
+    """Keras's own weights need no download, when their values do not matter."""
+    from cxrstack.networks.network import build_network
     from cxrstack.networks.runtime import keras
+
+    with tempfile.TemporaryDirectory() as folder:
+        if settings.weights == "keras":
+            file = str(Path(folder) / "random.weights.h5")
+            getattr(keras.applications, settings.layout.name)(False, None).save_weights(file)
+            settings = settings.model_copy(update={"weights": file})
+        return build_network(settings, class_count=2)
+
+
+def training_speed(network, settings: ModelSettings, seconds: float = TIMED_SECONDS) -> float:
+    """With the frozen front run for every step."""
+    from cxrstack.networks.device import Device
+    from cxrstack.networks.network import split_frozen
     from cxrstack.training.stepping import Stepper
     from cxrstack.training.views import Front
 
-    with tempfile.TemporaryDirectory() as folder:
-        file = str(Path(folder) / "random.weights.h5")
-        getattr(keras.applications, APPLICATIONS[name])(False, None).save_weights(file)
-        settings = preset(name)
-        if settings.weights == "keras":
-            settings = settings.model_copy(update={"weights": file})
-        front, trained_part = split_frozen(build_network(settings, class_count=2))
+    front, trained_part = split_frozen(network)
     device = Device.choose(settings.precision, settings.batch_size)
     front, step = front and Front.on(device, front), Stepper(trained_part, settings, device)
     pixels, labels = _batch(settings, channels=1)
@@ -88,7 +85,11 @@ def tuned(name: str) -> float:
         inputs = front.run(pixels) if front else [pixels]
         step(inputs, labels, np.ones(len(labels), np.float32), settings.learning_rate)
 
-    return _speed(train, len(labels))
+    return speed(train, len(labels), seconds)
+
+
+def tuned(name: str) -> float:
+    return training_speed(random_network(preset(name)), preset(name))
 
 
 def _batch(settings: ModelSettings, channels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -97,10 +98,10 @@ def _batch(settings: ModelSettings, channels: int) -> tuple[np.ndarray, np.ndarr
     return pixels, np.arange(settings.batch_size) % 2
 
 
-def _speed(work: Callable[[], object], images: int) -> float:
+def speed(work: Callable[[], object], images: int, seconds: float = TIMED_SECONDS) -> float:
     work()  # traces the graph
     started, batches = time.monotonic(), 0
-    while time.monotonic() - started < TIMED_SECONDS:
+    while time.monotonic() - started < seconds:
         work()
         batches += 1
     return batches * images / (time.monotonic() - started)
