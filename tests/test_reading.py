@@ -40,6 +40,22 @@ def voi_table(step=257):
     return [table]
 
 
+def eight_bit_table(kind=None):
+    """For 12-bit pixels. As bytes, its entries take a word each, or are packed."""
+    table, entries = pydicom.Dataset(), np.arange(4096) // 16
+    table.add_new("LUTDescriptor", "US", [4096, 0, 8])
+    content = entries.astype(kind).tobytes() if kind else entries.tolist()
+    table.add_new("LUTData", "OW" if kind else "US", content)
+    return [table]
+
+
+def bare_big_endian(path):
+    header = pydicom.dcmread(write_dicom(path, DEEP * 16, 12))
+    bare = pydicom.Dataset({tag: header[tag] for tag in header.keys()})  # noqa: SIM118
+    bare.PixelData = (DEEP * 16).astype(">u2").tobytes()
+    bare.save_as(path, implicit_vr=False, little_endian=False)
+
+
 def picture(values, mode=None, **options):
     return lambda path: Image.fromarray(values).convert(mode).save(path, **options)
 
@@ -95,6 +111,28 @@ LOSSLESS = {
     "short-voi.dcm": lambda path: write_dicom(path, 255 - DEEP, 12, VOILUTSequence=voi_table(16)),
     "padded.dcm": lambda path: write_dicom(path, PADDED, 16, PixelPaddingValue=-32768),
     "voi.dcm": lambda path: write_dicom(path, 255 - DEEP, 12, VOILUTSequence=voi_table()),
+    **{
+        f"8-bit-voi-{kind}.dcm": lambda path, kind=kind: write_dicom(
+            path, DEEP * 16, 12, VOILUTSequence=eight_bit_table(kind)
+        )
+        for kind in (None, "uint8", "uint16")
+    },
+    "empty-elements.dcm": lambda path: write_dicom(
+        path,
+        DEEP + 1000,
+        12,
+        **dict.fromkeys(["RescaleSlope", "RescaleIntercept", "VOILUTFunction"]),
+        VOILUTSequence=[pydicom.Dataset()],
+        WindowCenter=1128,
+        WindowWidth=256,
+    ),
+    "signed-window.dcm": lambda path: write_dicom(
+        path, DEEP.astype(np.int16) - 100, 16, WindowCenter=28, WindowWidth=256
+    ),
+    "padded-range.dcm": lambda path: write_dicom(
+        path, PADDED, 16, PixelPaddingValue=-32000, PixelPaddingRangeLimit=-32768
+    ),
+    "big-endian.dcm": bare_big_endian,
 }
 
 

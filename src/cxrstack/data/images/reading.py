@@ -113,6 +113,9 @@ def _read_deep_colour(file: BinaryIO, header: Image.Image) -> Image.Image:
 def _read_dicom(file: BinaryIO) -> Radiograph:
     import pydicom
     from pydicom.pixels import apply_color_lut
+    from pydicom.uid import ExplicitVRBigEndian, ImplicitVRLittleEndian
+
+    from cxrstack.data.images.windowing import displayed
 
     file.seek(0)
     header = pydicom.dcmread(file, force=True)
@@ -121,52 +124,20 @@ def _read_dicom(file: BinaryIO) -> Radiograph:
     if int(header.get("NumberOfFrames") or 1) > 1:
         raise Unreadable("a DICOM series of several frames, not one radiograph")
     _check_size(header.Columns, header.Rows)
-    header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    _, little_endian = header.original_encoding
+    syntax = ImplicitVRLittleEndian if little_endian else ExplicitVRBigEndian
+    header.file_meta.setdefault("TransferSyntaxUID", syntax)
     values = header.pixel_array
     if header.PhotometricInterpretation == "PALETTE COLOR":
         values = apply_color_lut(values, header)
     if values.ndim == 3:
         pixels = to_eight_bits(values)
     else:
-        pixels = _displayed(_unpadded(values, header.get("PixelPaddingValue")), header)
+        values, windowed = displayed(values, header)
+        pixels = values if windowed else to_eight_bits(values)
     if header.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels
     return Radiograph(Image.fromarray(pixels), str(header.get("PatientID") or ""))
-
-
-def _unpadded(values: NDArray[Any], padding: int | None) -> NDArray[Any]:
-    """The padding value is far outside the picture's range, as a rule."""
-    if padding is None or not (picture := values[values != padding]).size:
-        return values
-    return values.clip(picture.min(), picture.max())
-
-
-def _displayed(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
-    from pydicom.pixels import apply_modality_lut
-
-    has_window = header.get("WindowCenter") is not None and header.get("WindowWidth")
-    if not (has_window or header.get("VOILUTSequence")):
-        return to_eight_bits(apply_modality_lut(values, header))
-    if values.itemsize > 2:
-        return _through_voi(apply_modality_lut(values, header), header)
-    # There are far fewer levels than pixels. Negative ones come last, where indexing finds them.
-    levels = np.arange(256**values.itemsize).astype(values.dtype)
-    return _through_voi(apply_modality_lut(levels, header), header)[values]
-
-
-def _through_voi(values: NDArray[Any], header: Any) -> NDArray[np.uint8]:
-    """Apply the first VOI table or window, as a viewer does."""
-    from pydicom.pixels import apply_voi, apply_windowing
-
-    if header.get("VOILUTSequence"):
-        # The table's own range: some declare 16 bits, and fill only 12.
-        count, first, _ = header.VOILUTSequence[0].LUTDescriptor
-        table = apply_voi(first + np.arange(count or 2**16), header)
-        shown, black, white = apply_voi(values.astype(np.int64), header), 0, int(table.max())
-    else:
-        shown = apply_windowing(values, header)
-        black, white = apply_windowing(np.array([-np.inf, np.inf]), header)
-    return np.rint(255 * (shown.astype(np.float32) - black) / (white - black)).astype(np.uint8)
 
 
 def _check_size(width: int, height: int) -> None:
