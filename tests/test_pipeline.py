@@ -89,6 +89,8 @@ def test_a_second_clone_has_nothing_to_rebuild_after_push_and_pull(finished, tmp
 
 def test_kaggles_download_lands_in_data_and_is_versioned(tmp_path, phantom, monkeypatch):
     import kagglehub
+    from kagglehub.cache import Cache
+    from kagglehub.handle import parse_dataset_handle
 
     from cxrstack.pipeline.running import configure
 
@@ -97,6 +99,7 @@ def test_kaggles_download_lands_in_data_and_is_versioned(tmp_path, phantom, monk
         for label, name in ("Normal", "Normal"), ("Opacity", "COVID"):
             for part in "images", "masks":
                 shutil.copytree(phantom / label, f"{output_dir}/Dataset/{name}/{part}")
+        Cache(output_dir).mark_as_complete(parse_dataset_handle(handle).with_version(5))
 
     workspace = Workspace.create(tmp_path / "repo")
     monkeypatch.chdir(workspace.path)
@@ -105,10 +108,14 @@ def test_kaggles_download_lands_in_data_and_is_versioned(tmp_path, phantom, monk
         configure(["data=radiography"])
     monkeypatch.setattr(kagglehub, "dataset_download", download)
     configure(["data=radiography"])
+    for other in "another/set", "tawsifurrahman/covid19-radiography-database/versions/3":
+        with pytest.raises(UserError, match="holds another download"):
+            configure([f"data.kaggle={other}"])
+    configure(["data.kaggle=tawsifurrahman/covid19-radiography-database/versions/5"])
     workspace.run("dvc", "repro", "balance")
     count = len(list(phantom.rglob("*.png")))
     assert len(pd.read_csv("artifacts/split.csv")) == count
-    assert f"nfiles: {2 * count}" in (workspace.path / "data.dvc").read_text()
+    assert f"nfiles: {2 * count + 1}" in (workspace.path / "data.dvc").read_text()
     workspace.run("dvc", "remote", "add", "-d", "store", tmp_path / "remote")
     workspace.run("dvc", "push", "data.dvc")
     for folder in "data", ".dvc/cache":

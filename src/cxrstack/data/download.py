@@ -1,6 +1,7 @@
 """Bring a Kaggle data set into data/, and keep data.dvc true to that folder."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,11 +17,14 @@ DATA, POINTER = Path("data"), Path("data.dvc")
 def download(handle: str, folder: Path) -> None:
     """The folder appears only when it is whole."""
     if folder.exists():
+        _refuse_another_set(handle, folder)
         return
+    # In their notebooks, kagglehub would mount the set somewhere else.
+    os.environ.update(DISABLE_KAGGLE_CACHE="true", DISABLE_COLAB_CACHE="true")
     import kagglehub
 
     say(f"Downloading {handle} from Kaggle into {folder}. Its own terms of use apply.")
-    draft = Path(".cache/downloads") / handle  # on the same disk, wherever the work cache is
+    draft = Path(".cache/downloads") / handle  # outside data/, which is versioned
     try:
         kagglehub.dataset_download(handle, output_dir=str(draft), force_download=True)
     except Exception as error:  # kagglehub, its HTTP client and the disk each raise their own
@@ -29,7 +33,18 @@ def download(handle: str, folder: Path) -> None:
             f"connection, or download it yourself and unpack it as {folder}."
         ) from error
     folder.parent.mkdir(parents=True, exist_ok=True)
-    os.replace(draft, folder)
+    beside = folder.with_name(f".{folder.name}.part")  # since the folder may be on another disk
+    shutil.rmtree(beside, ignore_errors=True)
+    os.replace(shutil.move(draft, beside), folder)
+
+
+def _refuse_another_set(handle: str, folder: Path) -> None:
+    """kagglehub leaves a marker under the owner, the name and the version of what it fetched."""
+    markers = folder / ".complete/datasets"
+    if markers.is_dir() and not (markers / handle.replace("/versions/", "/")).is_dir():
+        raise UserError(
+            f"{folder} holds another download than {handle}: set data.path to a new folder."
+        )
 
 
 def refuse_linked_data() -> None:
