@@ -78,7 +78,8 @@ def training_speed(network, settings: ModelSettings, seconds: float = TIMED_SECO
 
     front, trained_part = split_frozen(network)
     device = Device.choose(settings.precision, settings.batch_size)
-    front, step = front and Front.on(device, front), Stepper(trained_part, settings, device)
+    front = front and Front.on(device, front, settings.precision)
+    step = Stepper(trained_part, settings, device)
     pixels, labels = _batch(settings, channels=1)
 
     def train() -> None:

@@ -3,8 +3,7 @@
 from cxrstack.config import Config
 from cxrstack.data.audit.findings import audit, summary
 from cxrstack.data.audit.picture_sheet import write_sheet
-from cxrstack.data.dataset import Dataset
-from cxrstack.data.ingest import ingest
+from cxrstack.data.dataset import Dataset, thumbnails_of
 from cxrstack.data.sources.labels import class_order
 from cxrstack.data.splits.balancing import balance, group
 from cxrstack.files import read_json, write_json
@@ -16,7 +15,7 @@ from cxrstack.terminal import say
 
 def main(config: Config) -> None:
     images = artifacts.ingested()
-    _, thumbnails = ingest(images, artifacts.store(config))  # from the work cache
+    thumbnails = thumbnails_of(images, artifacts.store(config))
     grouped = group(images, thumbnails)
     dealt = balance(grouped, config.data, config.split)
     used = dealt[dealt.left_out == ""]

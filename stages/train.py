@@ -19,7 +19,7 @@ def main(config: Config, name: str) -> None:
     cache = WorkCache.from_environment()
     trainer = Trainer(name, settings, dataset, artifacts.images(config, cache), config.seed, cache)
     with Tracker(dataset).run(name, trainer.key) as run:
-        run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
+        run.log_model_settings(settings, config.seed)
         run.tag("device", trainer.device)
         history = trainer.fit(folder, report=run.log_epochs)
         write_json(
@@ -27,7 +27,7 @@ def main(config: Config, name: str) -> None:
             {"key": trainer.key, "history": history, "device": str(trainer.device)},
         )
         run.log_checkpoints(folder)
-    trainer.resume.discard()
+        trainer.resume.discard()
 
 
 run_stage(main)

@@ -7,10 +7,10 @@ from cxrstack.data.images.framing import frame
 from cxrstack.errors import UserError
 from cxrstack.networks.engine import Engine
 from cxrstack.networks.exporting import export_front, export_network
+from cxrstack.networks.fast_copy import for_training, packed, run
 from cxrstack.networks.network import FEATURES, build_network, check_weights, split_frozen
 from cxrstack.networks.runtime import keras
 from cxrstack.networks.settings import BACKBONES, NetworkSettings
-from cxrstack.networks.tuned import for_training, packed, run
 from cxrstack.networks.weights import weights_file
 
 PIXELS = np.stack([frame(chest(n), 80, "stretch") for n in range(8)], dtype=np.float32)

@@ -130,7 +130,7 @@ def test_the_page_in_a_browser(marked, page, width, media):
     assert page.locator("script, b:not(.track b), i:not(.track i)").count() == 0
     assert HOSTILE in page.inner_text("#classes")
     assert "At 0.3%" in page.inner_text("#prevalence")
-    for words in "<b>site 1", "By sex", "covered by their masks", "CLAIM":
+    for words in "<b>site 1", "epochs of Adam", "By sex", "covered by their masks", "CLAIM":
         assert words in page.inner_text("body")
     assert page.locator("#verdict").bounding_box()["y"] < 300
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4

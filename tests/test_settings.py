@@ -34,6 +34,15 @@ def test_a_new_path_starts_from_plain_data_settings():
         assert composed(f"data.path={same}", current=home).data.positive == "B"
 
 
+@pytest.mark.parametrize("prefix", ["+", "++"])
+@pytest.mark.parametrize(
+    "override", ["data.path=other", "experiment=smoke", "models.mobilenet_v3.schedule.name=plateau"]
+)
+def test_hydras_plus_signs_change_nothing(prefix, override):
+    current = composed("data=radiography").model_dump(mode="json")
+    assert composed(prefix + override, current=current) == composed(override, current=current)
+
+
 def test_a_new_renaming_replaces_the_old():
     renamed = composed("data.rename={A:B}").model_dump(mode="json")
     assert composed("data.rename={C:D}", current=renamed).data.rename == {"C": "D"}

@@ -198,3 +198,27 @@ def test_a_sweep_that_cannot_work_is_refused_at_once(finished, monkeypatch, over
     monkeypatch.chdir(finished.path)
     with pytest.raises(UserError, match=re.escape(message) + "|is not installed"):
         sweep(overrides)
+
+
+def test_no_secret_is_handed_to_a_launcher(repo, monkeypatch):
+    from cxrstack.sweeps.workspaces import Workspaces
+
+    monkeypatch.chdir(repo.path)
+    monkeypatch.setenv("CXRSTACK_CACHE_GB", "7")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://name:hush@127.0.0.1:5000")
+    for name in "HF_TOKEN", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_FLASK_SERVER_SECRET_KEY":
+        monkeypatch.setenv(name, "hush")
+    with Workspaces.of_this_repo({}, repo.path / "sweeps/own") as workspaces:
+        assert workspaces.environment["CXRSTACK_CACHE_GB"] == "7"
+        assert "hush" not in repr(workspaces)
+
+
+def test_class_names_that_mlflow_would_refuse_are_logged_apart(tmp_path, monkeypatch):
+    from cxrstack.tracking.runs import Tracker
+
+    monkeypatch.chdir(tmp_path)
+    with Tracker().run("long " * 80, "key") as run:
+        run.log_settings({"rename": {"<50": "young", ">50": "old", "x" * 300: "long"}})
+    stored = run.client.get_run(run.id)
+    assert sorted(stored.data.params.values()) == ["long", "old", "young"]
+    assert len(stored.info.run_name) == 250

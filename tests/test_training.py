@@ -94,6 +94,11 @@ def test_another_rate_or_seed_runs_no_frozen_front(tmp_path, monkeypatch):
     assert len(list((tmp_path / "activations").iterdir())) == kept
 
 
+def test_without_augmentation_an_image_has_one_view(tmp_path):
+    outcome(trainer(WorkCache(tmp_path), augmentation={}, views=6, epochs=6), tmp_path)
+    assert len(list((tmp_path / "activations").iterdir())) == len(TABLE)
+
+
 def test_a_network_with_no_trained_block_is_a_probe(tmp_path):
     history, _ = outcome(trainer(WorkCache(tmp_path), trained_blocks=0, epochs=8), tmp_path)
     assert history[-1]["train_loss"] < history[0]["train_loss"]

@@ -3,7 +3,7 @@ backbone: mobilenet_v3
 size: 224
 frozen_blocks: 20
 trained_blocks: 3
-pooled_blocks: [2, 6, 11, 13, 19] # the wide blocks before these are too large to pool cheaply
+pooled_blocks: [2, 6, 11, 13, 19] # odd blocks are wide, and pooling an early one is slow
 epochs: 16
 optimizer: muon
 learning_rate: 3e-3

@@ -10,7 +10,7 @@ from typing import Self
 from filelock import FileLock
 
 from cxrstack.errors import UserError
-from cxrstack.files import published, repo_root
+from cxrstack.files import repo_root, write_bytes
 
 DEFAULT_CAP_GB = 30
 EVICTABLE = ("activations", "images")  # resume points are few, and cost hours to make again
@@ -63,8 +63,7 @@ class WorkCache:
             if len(entry) > self._room:
                 return
             self._room -= len(entry)
-        with published(self.path(kind, key)) as draft:
-            draft.write_bytes(entry)
+        write_bytes(self.path(kind, key), entry)
 
     def _make_room(self) -> int:
         """Evict the least recently used entries, and return the bytes that may be written."""

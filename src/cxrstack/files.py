@@ -46,9 +46,13 @@ def published(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with published(path) as draft:
-        draft.write_text(text, "utf-8", errors="backslashreplace", newline="")
+        draft.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, value: object) -> None:
@@ -68,7 +72,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def code_digest(*folders: str | Path) -> str:
-    """Of the Python files in folders: part of a cache key, so that no entry outlives its code."""
-    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+def code_digest(*paths: str | Path) -> str:
+    """Of Python files and folders: part of a cache key, so that no entry outlives its code."""
+    files = [file for path in map(Path, paths) for file in sorted(path.rglob("*.py")) or [path]]
     return digest(*map(file_digest, files))

@@ -1,6 +1,7 @@
 """The split as the later stages see it: no paths, so moving or renaming files retrains nothing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,8 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
+from cxrstack.data.images.framing import Pixels
 from cxrstack.data.images.reading import Unreadable
-from cxrstack.data.images.store import ImageStore
+from cxrstack.data.images.store import THUMBNAIL_SIDE, ImageStore, Stored
 from cxrstack.errors import UserError
 from cxrstack.files import digest, read_json, write_json
 
@@ -60,14 +62,20 @@ def image_loader(ingested: pd.DataFrame, store: ImageStore) -> ImageLoader:
     files = dict(
         zip(ingested.image, zip(ingested.path, ingested["mask"], strict=True), strict=True)
     )
+    return lambda key: _unchanged(store, key, *files[key]).image
 
-    def load(key: str) -> Image.Image:
-        path, mask = files[key]
-        try:
-            if (stored := store.load(path, mask)).facts.image == key:
-                return stored.image
-        except Unreadable:
-            pass
-        raise UserError(f"{path} has changed since it was ingested: run `dvc repro` again.")
 
-    return load
+def thumbnails_of(ingested: pd.DataFrame, store: ImageStore) -> Pixels:
+    """One for each row. It is black where the file was not read."""
+    thumbnails = np.zeros((len(ingested), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
+    for at, (key, path, mask) in enumerate(ingested[["image", "path", "mask"]].to_numpy()):
+        if key:
+            thumbnails[at] = _unchanged(store, key, path, mask).thumbnail
+    return thumbnails
+
+
+def _unchanged(store: ImageStore, key: str, path: str, mask: str) -> Stored:
+    with suppress(Unreadable):
+        if (stored := store.load(path, mask)).facts.image == key:
+            return stored
+    raise UserError(f"{path} has changed since it was ingested: run `dvc repro` again.")

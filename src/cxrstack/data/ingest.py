@@ -39,8 +39,8 @@ def ingest(
         thumbnails[row] = stored.thumbnail
         return {name: str(value) for name, value in asdict(stored.facts).items()}
 
-    parts = chunks(len(rows), CHUNK)
-    results = prefetch(lambda part: [read(rows[at]) for at in part], parts)
+    parts = chunks(rows.tolist(), CHUNK)
+    results = prefetch(lambda part: list(map(read, part)), parts)
     records = [row for part in progress(results, "Reading images", len(parts)) for row in part]
     names = [*(field.name for field in fields(Facts)), "left_out"]
     facts = pd.DataFrame(records, rows, names, dtype=str).reindex(listing.index).fillna("")

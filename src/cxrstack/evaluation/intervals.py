@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from cxrstack.evaluation import metrics
 from cxrstack.evaluation.metrics import Answers, Flags
-from cxrstack.parallel import chunks
 
 DRAWS = 4000
+PARTS = 20  # in which the AUC takes them, to spare memory
 Draws = NDArray[np.floating[Any]]
 
 
@@ -58,8 +58,7 @@ class Resampler:
             np.searchsorted(scores[~true][order], scores[true], side) for side in ("left", "right")
         )
 
-        def draws(part: range) -> Draws:
-            weights = self.weights[part.start : part.stop]
+        def draws(weights: Draws) -> Draws:
             passed = np.pad(weights[:, negatives].cumsum(axis=1, dtype=float), [(0, 0), (1, 0)])
             places = (passed[:, below] + passed[:, up_to]) / (2 * passed[:, -1:])
             return np.average(places, axis=1, weights=weights[:, self.codes[true]])
@@ -67,7 +66,7 @@ class Resampler:
         # The imagined group is ranked either rightly or at random.
         places = np.where(self.random.random(DRAWS) < 0.5, 1, self.random.random(DRAWS))
         rarer = true if true.mean() <= 0.5 else ~true
-        seen = np.concatenate([draws(part) for part in chunks(DRAWS, 200)])
+        seen = np.concatenate([draws(part) for part in np.split(self.weights, PARTS)])
         return self._with_imagined_group(seen, rarer, places).clip(0, 1)
 
     def _sums(self, values: NDArray[Any]) -> Draws:

@@ -17,6 +17,7 @@ from cxrstack.evaluation.trial import BEST_MEMBER, ENSEMBLE, Trial
 from cxrstack.evaluation.verdict import Verdict
 from cxrstack.files import plain_numbers
 from cxrstack.pages import embedded, write_page
+from cxrstack.training.sampling import FEWEST_REVISITED
 
 LIBRARIES = ["cxrstack", "tensorflow", "keras", "openvino", "scikit-learn", "numpy", "dvc"]
 
@@ -74,6 +75,7 @@ class Report:
             report=self,
             words=wording,
             draws=intervals.DRAWS,
+            fewest_revisited=FEWEST_REVISITED,
             isnan=math.isnan,
             subgroups=list(subgroups(self.trial.rows, self.trial.answers)),
             plot=lambda name: embedded(plots / f"{name}.png"),

@@ -56,8 +56,9 @@ class Familiarity:
         parts = self._distance(features), np.maximum(_doubt(scores), self.usual_doubt)
         return self.weights @ np.stack(parts)
 
-    def declines(self, features: Array, scores: dict[str, Probabilities]) -> NDArray[np.bool_]:
-        return ~(self.strangeness(features, scores) <= self.limit)
+    def declines(self, features: dict[str, Array], scores: dict[str, Probabilities]) -> Array:
+        """From every member's features and scores."""
+        return ~(self.strangeness(features[watching_member(features)], scores) <= self.limit)
 
     def save(self, path: Path) -> None:
         save_arrays(path, vars(self))

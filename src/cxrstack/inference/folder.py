@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from cxrstack.data.images.framing import Framing
 from cxrstack.data.images.preparation import Preparation
 from cxrstack.errors import UserError
-from cxrstack.files import file_digest, published, read_json, write_json, write_text
+from cxrstack.files import file_digest, read_json, write_bytes, write_json, write_text
 from cxrstack.inference.familiarity import Familiarity
 from cxrstack.networks.precision import Precision
 from cxrstack.settings import Settings
@@ -58,8 +58,7 @@ class Model:
         self.ensemble.save(folder)
         self.familiarity.save(folder / FAMILIARITY)
         for member, graph in self.graphs.items():
-            with published(folder / self.manifest.network_file(member)) as draft:
-                draft.write_bytes(graph)
+            write_bytes(folder / self.manifest.network_file(member), graph)
         write_text(folder / LEARNT, "".join(f"{key}\n" for key in sorted(self.learnt)))
         write_text(folder / CARD, card)
         hashes = {name: file_digest(folder / name) for name in self.manifest.files()}

@@ -13,7 +13,6 @@ from PIL import Image
 
 from cxrstack.data.images.reading import Unreadable, read_radiograph, to_eight_bits, to_grey
 from cxrstack.errors import UserError
-from cxrstack.inference.familiarity import watching_member
 from cxrstack.inference.folder import Model, foreign
 from cxrstack.inference.heat import HeatMaps, heat_map
 from cxrstack.networks.scoring import Scorer
@@ -103,7 +102,7 @@ class Predictor:
         labels = decide(blended, self.manifest.threshold)
         declined = np.zeros(len(images), bool)
         if self.familiarity:
-            declined = self.familiarity.declines(features[watching_member(features)], scores)
+            declined = self.familiarity.declines(features, scores)
         heat = self._heat(images, scores, labels) if heat_maps else [None] * len(images)
         for at, label in enumerate(labels):
             yield Prediction(

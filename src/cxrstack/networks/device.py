@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrstack.errors import UserError
+from cxrstack.networks.fast_copy import for_training
 from cxrstack.networks.network import FEATURES
 from cxrstack.networks.precision import Precision, bfloat16_on_cpu
 from cxrstack.networks.runtime import GPUS, keras
-from cxrstack.networks.tuned import for_training
 
 FIRST_WITH_BFLOAT16 = (8, 0)  # NVIDIA's compute capability, from Ampere on
 SMALLEST_SHARE = 2  # images of a batch on one GPU, or batch norm has nothing to normalise

@@ -28,8 +28,8 @@ class Scorer:
 
     def over(self, keys: Sequence[str], load: Callable[[str], Image.Image], title: str) -> Arrays:
         """The same for many images, of which only a few are in memory at a time."""
-        parts = chunks(len(keys), CHUNK)
-        results = prefetch(lambda part: self([load(keys[at]) for at in part]), parts, threads=2)
+        parts = chunks(keys, CHUNK)
+        results = prefetch(lambda part: self(list(map(load, part))), parts, threads=2)
         return list(map(np.concatenate, zip(*progress(results, title, len(parts)), strict=True)))
 
     def evidence(self, images: Sequence[Image.Image]) -> Arrays:

@@ -34,12 +34,12 @@ class OnlyData(Settings):
 
 def apply_overrides(current: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
     """`current` is empty where there is no params.yaml, and the defaults in conf/ then apply."""
-    given = {text.partition("=")[0]: text.partition("=")[2] for text in overrides}
+    given = {_key(text): text.partition("=")[2] for text in overrides}
     groups = {name: option_in(name, given[name]) for name in GROUP_SECTIONS if name in given}
     for key in given:
-        if key.lstrip("+").startswith(("hydra/", "hydra.")) or key == "sweep":
+        if key.startswith(("hydra/", "hydra.")) or key == "sweep":
             raise UserError(f"{key} is for sweeps: add -m.")
-    values = [text for text in overrides if text.partition("=")[0] not in groups]
+    values = [text for text in overrides if _key(text) not in groups]
     with initialize_config_dir(str(CONF.absolute()), version_base="1.3"):
         presets = _compose("config", [f"{name}={option}" for name, option in groups.items()])
         start = deepcopy(current or presets)
@@ -66,6 +66,11 @@ def data_settings(path: Path, overrides: list[str]) -> DataSettings:
 def in_one_line(error: Exception) -> UserError:
     """Hydra's message, without its list of search paths."""
     return UserError(" ".join(str(error).split("Config search path")[0].split()))
+
+
+def _key(override: str) -> str:
+    """Without Hydra's `+` or `++`, which change nothing here."""
+    return override.partition("=")[0].lstrip("+")
 
 
 def _clear_replaced(start: dict[str, Any], given: dict[str, str]) -> None:

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from cxrstack.config import Config
-from cxrstack.data.dataset import Dataset
+from cxrstack.data.dataset import COLUMNS, Dataset
 from cxrstack.evaluation.controls import CONTROLS
 from cxrstack.evaluation.probes import COVERED, STABILITY_CHECKS
 from cxrstack.evaluation.provenance import Provenance
 from cxrstack.evaluation.results import Results
 from cxrstack.evaluation.trial import Trial
 from cxrstack.files import read_json
-from cxrstack.inference.familiarity import Familiarity, watching_member
+from cxrstack.inference.familiarity import Familiarity
 from cxrstack.pipeline import artifacts
 from cxrstack.spreadsheet import as_text
 from cxrstack.stacking.scores import read_scores
@@ -29,7 +29,7 @@ def tested(dataset: Dataset) -> pd.DataFrame:
     split = pd.read_csv(artifacts.SPLIT, dtype=str, keep_default_na=False)
     rows = split[split.split == "test"]
     numbered = rows.assign(label=rows.label.map(list(map(as_text, dataset.classes)).index))
-    order = numbered.sort_values(["image", "label", "group"]).index
+    order = numbered.sort_values(COLUMNS).index
     return rows.set_axis(order.get_indexer(rows.index))
 
 
@@ -44,8 +44,7 @@ def trial(config: Config, results: Results) -> Trial:
     }
     features = artifacts.member_features(config, dataset, "test")
     members = {member: results.scores["test"][member] for member in config.members}
-    familiarity = Familiarity.load(artifacts.FAMILIARITY)
-    declined = familiarity.declines(features[watching_member(features)], members)
+    declined = Familiarity.load(artifacts.FAMILIARITY).declines(features, members)
     covered_by = read_json(artifacts.COVERING)["by"]
     return Trial.of(results, tested(dataset).sort_index(), checks, declined, covered_by)
 

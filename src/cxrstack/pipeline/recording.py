@@ -54,7 +54,7 @@ def log_models(
         parent.log_losses(name, training["history"])
         # A network's run is there already, unless the network came by `dvc pull`.
         with tracker.run(name, training["key"]) as run:
-            run.log_settings(settings.model_dump(mode="json") | {"seed": config.seed})
+            run.log_model_settings(settings, config.seed)
             run.log_epochs(training["history"])
             run.log_checkpoints(artifacts.folder_of(config, name))
             for member in config.models[name].members(name) if name in config.models else [name]:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, SerializeAsAny
 from safetensors.numpy import load_file, save
 
-from cxrstack.files import published, read_json, write_json
+from cxrstack.files import read_json, write_bytes, write_json
 from cxrstack.plugins import collect
 from cxrstack.stacking.learner import Learner, State
 from cxrstack.stacking.scores import Probabilities
@@ -27,8 +27,7 @@ AnyLearner = Annotated[SerializeAsAny[Learner], BeforeValidator(parse_learner)]
 
 
 def save_arrays(path: Path, arrays: State) -> None:
-    with published(path) as draft:
-        draft.write_bytes(save({key: np.ascontiguousarray(each) for key, each in arrays.items()}))
+    write_bytes(path, save({key: np.ascontiguousarray(each) for key, each in arrays.items()}))
 
 
 @dataclass(frozen=True)

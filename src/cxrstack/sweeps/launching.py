@@ -24,7 +24,7 @@ from cxrstack.pipeline.running import current_settings, settled
 from cxrstack.sweeps.job import OUTCOME, Job
 from cxrstack.sweeps.plan import Plan, label
 from cxrstack.sweeps.ranking import Ranking
-from cxrstack.sweeps.workspaces import SWEEPS, Workspaces
+from cxrstack.sweeps.workspaces import SECRET, SWEEPS, Workspaces
 from cxrstack.terminal import console, say
 from cxrstack.tracking import SERVER_VARIABLE
 from cxrstack.tracking.runs import Tracker
@@ -123,6 +123,11 @@ def _check_plugins(plan: Plan) -> None:
         raise UserError(
             "No Ray cluster is named: set RAY_ADDRESS, or for this machine alone use "
             "hydra/launcher=joblib."
+        )
+    if launcher == "ray" and SECRET.search(os.environ.get(SERVER_VARIABLE, "")):
+        raise UserError(
+            f"{SERVER_VARIABLE} holds a password, which is not sent to Ray's nodes: take it out, "
+            "and set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD on each."
         )
     on_nodes = launcher in ("ray", "submitit_slurm")
     if on_nodes and not os.environ.get(SERVER_VARIABLE, "").startswith(("http://", "https://")):

@@ -4,6 +4,7 @@ A stage that any of them or the repo has run is in DVC's run cache, and none of 
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
@@ -30,6 +31,7 @@ DATA_STAGES = ("phantom", "ingest", "balance")
 DATA_FILES = (artifacts.DATASET, artifacts.SPLIT, artifacts.AUDIT)
 SQLITE = "sqlite:///"
 PASSED_ON = ("CXRSTACK_", "MLFLOW_", "HF_")
+SECRET = re.compile(r"^\w*(TOKEN|PASSWORD|PASSPHRASE|SECRET|KEY)|://[^/]+@")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Workspaces:
         passed = {
             name: value
             for name, value in os.environ.items()
-            if name.startswith(PASSED_ON) and not name.endswith(("TOKEN", "PASSWORD"))
+            if name.startswith(PASSED_ON) and not SECRET.search(f"{name}={value}")
         }
         if (store := passed.get(SERVER_VARIABLE, "")).startswith(SQLITE):
             passed[SERVER_VARIABLE] = f"{SQLITE}{root / store.removeprefix(SQLITE)}"
@@ -75,7 +77,10 @@ class Workspaces:
         with self._free() as folder, self._entered(folder, config) as repo:
             shutil.copytree(split, ".", dirs_exist_ok=True)
             self._train(repo, config)
-            reproduce(repo, *(f"meta@{name}" for name in config.meta))
+            for name, learner in config.meta.items():
+                # Two jobs that write one entry of DVC's run cache can break it.
+                with self._lock(name, dict(learner)):
+                    reproduce(repo, f"meta@{name}")
             yield repo
 
     def split(self, config: Config) -> Path:
@@ -104,10 +109,13 @@ class Workspaces:
         waiting, data = list(config.models), file_digest(artifacts.DATASET)
         for patience in 0, -1:
             for name in list(waiting):
-                key = digest(name, config.models[name].model_dump(), config.seed, data)
-                with suppress(Timeout), FileLock(self.root / WORKSPACES / "locks" / key, patience):
+                lock = self._lock(name, config.models[name].model_dump(), config.seed, data)
+                with suppress(Timeout), lock.acquire(patience):
                     reproduce(repo, f"train@{name}", f"predict@{name}")
                     waiting.remove(name)
+
+    def _lock(self, *work: object) -> FileLock:
+        return FileLock(self.root / WORKSPACES / "locks" / digest(*work))
 
     @contextmanager
     def _free(self) -> Iterator[Path]:

@@ -17,13 +17,15 @@ from mlflow.entities import Metric, Param
 
 from cxrstack.config import flattened, shareable
 from cxrstack.data.dataset import Dataset
-from cxrstack.files import repo_root
+from cxrstack.files import digest, repo_root
+from cxrstack.settings import Settings
 from cxrstack.tracking.store import explained_store, locked, open_store
 from cxrstack.tracking.watchdog import watched
 from cxrstack.training.history import History
 
 KEY_TAG, CHECKPOINTS_TAG = "cxrstack.key", "cxrstack.has_checkpoints"
 PARENT_TAG, NAME_TAG, NOTE_TAG = "mlflow.parentRunId", "mlflow.runName", "mlflow.note.content"
+LONGEST_NAME = 250  # of a run or a parameter, in MLflow's tables
 
 
 @dataclass
@@ -36,9 +38,11 @@ class Run:
     failed: bool = False
 
     def log_settings(self, settings: dict[str, Any]) -> None:
-        shown = shareable(settings)
-        params = [Param(re.sub(r"[^\w. -]", "_", key), value) for key, value in shown.items()]
+        params = [Param(_legal(key), value) for key, value in shareable(settings).items()]
         self.client.log_batch(self.id, params=params)
+
+    def log_model_settings(self, settings: Settings, seed: int) -> None:
+        self.log_settings(settings.model_dump(mode="json") | {"seed": seed})
 
     def log_epochs(self, history: History) -> None:
         """Those that the run does not have yet."""
@@ -83,7 +87,7 @@ class Run:
         self.tag(f"model.{name}", child.id)
         if PARENT_TAG not in (tags := child.tags()):
             child.tag(PARENT_TAG, self.id)
-            child.tag(NAME_TAG, title)
+            child.tag(NAME_TAG, title[:LONGEST_NAME])
         reused = tags.get(PARENT_TAG, self.id) != self.id
         return f"[{name}](#/experiments/{self.experiment}/runs/{child.id}){' (reused)' * reused}"
 
@@ -111,7 +115,7 @@ class Tracker:
                 self.client.update_run(run.id, "RUNNING")
             else:
                 tags = self.tags | {KEY_TAG: key} | ({PARENT_TAG: parent} if parent else {})
-                made = self.client.create_run(self.experiment, None, tags, name)
+                made = self.client.create_run(self.experiment, None, tags, name[:LONGEST_NAME])
                 run = Run(self.client, self.experiment, made.info.run_id)
             status = "FAILED"
             with watched(self.client.tracking_uri, run.id):
@@ -137,6 +141,12 @@ class Tracker:
         return ids or [
             r.info.run_id for r in runs if len(name) > 5 and r.info.run_id.startswith(name)
         ]
+
+
+def _legal(key: str) -> str:
+    """A class's name can be part of a key. Two keys that MLflow would refuse stay two."""
+    legal = re.sub(r"[^\w. -]", "_", key)[: LONGEST_NAME - 10]
+    return legal if legal == key else f"{legal}-{digest(key)[:6]}"
 
 
 def _commit() -> dict[str, str]:

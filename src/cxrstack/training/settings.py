@@ -16,7 +16,7 @@ class ModelSettings(NetworkSettings):
     batch_size: int = Field(default=16, ge=2, le=4096)
     optimizer: Literal["adam", "muon", "sgd"] = "adam"
     learning_rate: PositiveFloat = 1e-3
-    momentum: Fraction = 0.9  # Adam's first beta
+    momentum: Fraction = 0.9  # of SGD and Muon, and Adam's first beta
     schedule: Schedule = OneCycle()
     keep: Literal["last", "best", "snapshots"] = "last"
     augmentation: Augmentation = Augmentation()

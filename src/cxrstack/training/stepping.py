@@ -1,4 +1,4 @@
-"""One optimiser step, on the tuned copy of a network's trained part."""
+"""One optimiser step, on the fast copy of a network's trained part."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cxrstack.networks.backbone import Tensor
 from cxrstack.networks.device import Device
 from cxrstack.networks.engine import Arrays
+from cxrstack.networks.fast_copy import for_training, packed
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.tuned import for_training, packed
 from cxrstack.training.optimizers import optimizer
 from cxrstack.training.settings import ModelSettings
 

@@ -1,27 +1,24 @@
 """Train one base model. Stopped and started again, it ends as an unbroken run would."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-import cxrstack.data.images
-import cxrstack.networks
 from cxrstack.cache import WorkCache
 from cxrstack.data.dataset import Dataset, ImageLoader
 from cxrstack.data.images.framing import frame
 from cxrstack.errors import UserError
-from cxrstack.files import code_digest, digest, file_digest, published
+from cxrstack.files import code_digest, digest, published, write_bytes
 from cxrstack.networks.device import Device
 from cxrstack.networks.engine import Arrays
 from cxrstack.networks.exporting import export_network
+from cxrstack.networks.fast_copy import BATCH, run
 from cxrstack.networks.network import build_network, split_frozen
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.tuned import run
-from cxrstack.networks.weights import weights_file
 from cxrstack.parallel import chunks, prefetch
 from cxrstack.terminal import duration, progress, say
 from cxrstack.training.history import VALIDATION_LOSS, History, figures, losses
@@ -30,12 +27,9 @@ from cxrstack.training.sampling import Sampler, steps_per_epoch
 from cxrstack.training.schedules import Progress
 from cxrstack.training.settings import ModelSettings
 from cxrstack.training.stepping import Stepper
-from cxrstack.training.view_counts import view_counts
-from cxrstack.training.views import Front, View, Views
+from cxrstack.training.views import View, Views
 
-CODE = code_digest(
-    *cxrstack.data.images.__path__, *cxrstack.networks.__path__, Path(__file__).parent
-)
+CODE = code_digest(Path(__file__).parent)
 CURVE_IMAGES = 128  # of the holdout part, where its loss is only drawn and chooses nothing
 LONG_RUN_SECONDS = 300
 TIMED_STEPS = range(2, 7)  # the first steps trace the graph
@@ -56,15 +50,6 @@ class Trainer:
         self.train, self.validation = dataset.part("train"), _validation_part(dataset, settings)
         self.steps = steps_per_epoch(len(self.train), settings)
 
-        file = weights_file(settings)
-        weights = settings.backbone, file and file_digest(file)
-        pooled = [block for block in settings.pooled_blocks if block <= settings.frozen_blocks]
-        layout = settings.size, settings.fit, settings.frozen_blocks, pooled
-        front_key = digest(CODE, bool(self.device.gpus), self.device.policy, weights, layout)
-        self.key = digest(
-            front_key, len(self.device.gpus), name, settings.model_dump(), dataset.hash, seed
-        )
-
         own_seed = int(digest(name, seed), 16) % 2**31
         keras.utils.set_random_seed(own_seed)
         self.network = build_network(settings, len(dataset.classes))
@@ -75,7 +60,9 @@ class Trainer:
         front, self.trained_part = split_frozen(self.network)
         self.step = Stepper(self.trained_part, settings, self.device)
         self.sampler = Sampler.start(len(self.train), own_seed)
-        self.views = Views(settings, load, front and Front.on(self.device, front), front_key, cache)
+        self.views = Views(settings, load, front, self.device, cache)
+        run_of = name, settings.model_dump(), dataset.hash, seed
+        self.key = digest(CODE, self.views.front_key, len(self.device.gpus), *run_of)
         self.resume = ResumePoint(cache.path("resume", self.key), self.step.model, self.sampler)
 
     def fit(self, folder: Path, report: Callable[[History], None]) -> History:
@@ -85,7 +72,9 @@ class Trainer:
             start = f"resuming after epoch {len(history)}" if history else "training"
             say(f"{self.name}: {start} on {len(self.train):,} images ({self.device}).")
             left = sum(self.steps[len(history) :])
-            steps = self._timed(self._steps(history, self._view_counts(), report), left)
+            keys, labels = self.train.image.tolist(), self.train.label.to_numpy()
+            counts = self.views.counts(keys, labels, self.name)
+            steps = self._timed(self._steps(history, counts, report), left)
             for _ in progress(steps, f"{self.name}, training", left):
                 pass
             report(history)
@@ -94,25 +83,8 @@ class Trainer:
                 self.trained_part.set_weights(self.resume.weights(epoch))
                 with published(folder / f"{member}.keras") as draft:
                     self.network.save(draft)
-                with published(folder / f"{member}.onnx") as draft:
-                    draft.write_bytes(export_network(self.network))
+                write_bytes(folder / f"{member}.onnx", export_network(self.network))
         return history
-
-    def _view_counts(self) -> NDArray[np.int64] | int | None:
-        """Behind a frozen front, all of these views are then in the cache."""
-        if self.settings.views is None or not self.views.front:
-            return self.settings.views
-        keys, title = self.train.image.tolist(), f"{self.name}, running the frozen front"
-
-        def features() -> NDArray[np.float32]:
-            views = [(key, min(1, (self.settings.views or 1) - 1)) for key in keys]
-            self.views.prepare(views, f"{self.name}, finding the hard images")
-            return self.views.pooled(views)
-
-        counts = view_counts(self.train.label.to_numpy(), self.settings, features)
-        views = [(key, at) for key, count in zip(keys, counts, strict=True) for at in range(count)]
-        self.views.prepare(views, title)
-        return counts
 
     def _steps(
         self,
@@ -144,7 +116,7 @@ class Trainer:
             self.resume.save(history, kept_epochs(settings, history))
             report(history)
 
-    def _batches(self, wanted: list[list[View]], keep: bool) -> Iterator[Arrays]:
+    def _batches(self, wanted: Sequence[Sequence[View]], keep: bool) -> Iterator[Arrays]:
         return prefetch(lambda views: self.views.batch(views, keep), wanted, threads=1)
 
     def _rates(self, epoch: int, history: History) -> list[float]:
@@ -158,9 +130,7 @@ class Trainer:
 
     def _validate(self) -> dict[str, float]:
         plain = [(key, 0) for key in self.validation.image]
-        batches = self._batches(
-            [plain[part.start : part.stop] for part in chunks(len(plain), 16)], keep=True
-        )
+        batches = self._batches(chunks(plain, BATCH), keep=True)
         logits = np.concatenate([run(self.step.model, inputs)[0] for inputs in batches])
         labels = self.validation.label.to_numpy()
         return figures("validation", logits, labels, self.dataset.weights(self.validation))

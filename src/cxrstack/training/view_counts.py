@@ -1,4 +1,4 @@
-"""How many views each training image has.
+"""How many views each training image would use.
 
 Hard images are visited most, so they get the most views. A linear probe on the frozen front says
 which they are. It depends on no rate or seed, so a sweep finds every view computed already.
@@ -30,7 +30,7 @@ def view_counts(
         scale = brentq(lambda by: np.minimum(by * shape, revisits).sum() - total, 0, 1e9)
         revisits = np.minimum(scale * shape, revisits)
     augmented = np.rint((1 + revisits) * (1 - 1 / PLAIN_EVERY)).astype(np.int64)
-    return (1 + augmented).clip(FEWEST_VIEWS, settings.views)
+    return (1 + augmented).clip(FEWEST_VIEWS)
 
 
 def _margins(features: NDArray[np.float32], labels: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -4,26 +4,33 @@ View 0 is the image as it is, and each further view is one fixed draw of the aug
 front runs once for each, and its activations are kept at eight bits a value.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cxrstack import networks
 from cxrstack.cache import WorkCache
+from cxrstack.data import images
 from cxrstack.data.dataset import ImageLoader
 from cxrstack.data.images.framing import frame
-from cxrstack.files import digest
+from cxrstack.files import code_digest, digest, file_digest
 from cxrstack.networks.device import Device
 from cxrstack.networks.engine import Arrays, Engine
 from cxrstack.networks.exporting import export_front
+from cxrstack.networks.fast_copy import for_training, run
+from cxrstack.networks.precision import Precision
 from cxrstack.networks.runtime import keras
-from cxrstack.networks.tuned import for_training, run
+from cxrstack.networks.weights import weights_file
 from cxrstack.parallel import chunks, prefetch
 from cxrstack.terminal import progress
+from cxrstack.training import augmentation
 from cxrstack.training.settings import ModelSettings
+from cxrstack.training.view_counts import view_counts
 
+CODE = code_digest(*images.__path__, *networks.__path__, augmentation.__file__, __file__)
 View = tuple[str, int]  # an image's key, and the number of its view
 CHUNK = 32
 
@@ -34,31 +41,54 @@ class Front:
     shapes: list[tuple[int, ...]]
 
     @classmethod
-    def on(cls, device: Device, model: keras.Model) -> Self:
+    def on(cls, device: Device, model: keras.Model, precision: Precision) -> Self:
         shapes = [output.shape[1:] for output in model.outputs]
         if device.gpus:
             copy = for_training(model, device.policy)
             return cls(lambda pixels: run(copy, [pixels]), shapes)
-        return cls(Engine(export_front(model), "auto" if device.bfloat16 else "float32"), shapes)
+        return cls(Engine(export_front(model), precision), shapes)
 
 
 class Views:
-    """`front_key` is the hash of all that the front depends on."""
-
     def __init__(
         self,
         settings: ModelSettings,
         load: ImageLoader,
-        front: Front | None,
-        front_key: str,
+        front: keras.Model | None,
+        device: Device,
         cache: WorkCache,
     ):
-        self.settings, self.load, self.cache, self.front = settings, load, cache, front
-        self.shapes = front.shapes if front else []
-        self.front_key = digest(front_key, self.shapes)
+        self.settings, self.load, self.cache = settings, load, cache
+        self.front = front and Front.on(device, front, settings.precision)
+        self.shapes = self.front.shapes if self.front else []
         self.record = _record_type(self.shapes)
 
-    def batch(self, views: list[View], keep: bool) -> Arrays:
+        file = weights_file(settings)
+        weights = settings.backbone, file and file_digest(file)
+        pooled = [block for block in settings.pooled_blocks if block <= settings.frozen_blocks]
+        layout = settings.size, settings.fit, settings.frozen_blocks, pooled, self.shapes
+        self.front_key = digest(CODE, bool(device.gpus), device.policy, weights, layout)
+
+    def counts(
+        self, keys: list[str], labels: NDArray[np.int64], name: str
+    ) -> NDArray[np.int64] | int | None:
+        """How many views each image has. Behind a frozen front, all are then in the cache."""
+        if (most := self.settings.views) is None or not self.front:
+            return most
+        if self.settings.augmentation == augmentation.Augmentation():
+            most = 1
+
+        def features() -> NDArray[np.float32]:
+            views = [(key, min(1, most - 1)) for key in keys]
+            self._prepare(views, f"{name}, finding the hard images")
+            return np.concatenate(list(prefetch(self._pooled, chunks(views, CHUNK))))
+
+        counts = view_counts(labels, self.settings, features).clip(max=most)
+        views = [(key, at) for key, count in zip(keys, counts, strict=True) for at in range(count)]
+        self._prepare(views, f"{name}, running the frozen front")
+        return counts
+
+    def batch(self, views: Sequence[View], keep: bool) -> Arrays:
         if not self.front:
             return [self._pixels(views)]
         if not keep:
@@ -69,24 +99,20 @@ class Views:
         records = np.frombuffer(b"".join(entries[view] for view in views), self.record)
         return [records[f"values{at}"] * records[f"scale{at}"] for at in range(len(self.shapes))]
 
-    def prepare(self, views: list[View], title: str) -> None:
+    def _prepare(self, views: list[View], title: str) -> None:
         """Run the front ahead of training, unless the cache is too small for the views."""
         if not (front := self.front) or not self.cache.holds(len(views) * self.record.itemsize):
             return
         with self.cache.lock(self.front_key):
             missing = [view for view in views if not self.cache.has("activations", self._key(view))]
-            parts = [missing[part.start : part.stop] for part in chunks(len(missing), CHUNK)]
+            parts = chunks(missing, CHUNK)
             for _ in progress(prefetch(lambda p: self._keep(front, p), parts), title, len(parts)):
                 pass
 
-    def pooled(self, views: list[View]) -> NDArray[np.float32]:
+    def _pooled(self, views: Sequence[View]) -> NDArray[np.float32]:
         """A row of the front's outputs for each view, each averaged over the image."""
-
-        def rows(part: range) -> NDArray[np.float32]:
-            outputs = self.batch(views[part.start : part.stop], keep=True)
-            return np.hstack([each.mean((1, 2)) if each.ndim == 4 else each for each in outputs])
-
-        return np.concatenate(list(prefetch(rows, chunks(len(views), CHUNK))))
+        outputs = self.batch(views, keep=True)
+        return np.hstack([each.mean((1, 2)) if each.ndim == 4 else each for each in outputs])
 
     def _key(self, view: View) -> str:
         return digest(self.front_key, view, dict(self.settings.augmentation) if view[1] else None)
@@ -102,7 +128,7 @@ class Views:
             framed.append(frame(image, self.settings.size, self.settings.fit))
         return np.stack(framed, dtype=np.float32)
 
-    def _keep(self, front: Front, views: list[View]) -> dict[View, bytes]:
+    def _keep(self, front: Front, views: Sequence[View]) -> dict[View, bytes]:
         records = np.zeros(len(views), self.record)
         for at, values in enumerate(front.run(self._pixels(views))):
             if values.ndim == 2:  # pooled features are small, and are kept whole

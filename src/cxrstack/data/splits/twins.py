@@ -5,6 +5,7 @@ A coarse search under each of several crops proposes pairs. Each pair is then al
 by its fine detail, which two people do not share.
 """
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -37,12 +38,12 @@ def twin_pairs(thumbnails: Pixels) -> tuple[Pairs, Pairs]:
         return np.empty((0, 2), np.int64), np.empty((0, 2), np.int64)
     pairs, crops, mirrored = _candidates(thumbnails)
 
-    def verify(part: range) -> Floats:
+    def verify(part: Sequence[int]) -> Floats:
         whole, cropped = thumbnails[pairs[part, 0]], thumbnails[pairs[part, 1]]
         cropped = np.where(mirrored[part, None, None], cropped[..., ::-1], cropped)
         return detail_correlation(whole, cropped, CROPS[crops[part]])
 
-    correlations = np.concatenate([[], *prefetch(verify, chunks(len(pairs), 64))])
+    correlations = np.concatenate([[], *prefetch(verify, chunks(range(len(pairs)), 64))])
     return pairs[correlations > SAME_RADIOGRAPH], pairs[correlations > SAME_CHEST]
 
 
@@ -61,7 +62,8 @@ def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
     def describe(grids: Floats) -> Floats:
         return _unit((grids.reshape(-1, GRID**2) - mean) @ whiten)
 
-    whole = np.concatenate([_grids(thumbnails[part], CROPS[:1]) for part in chunks(count, CHUNK)])
+    parts = chunks(range(count), CHUNK)
+    whole = np.concatenate([_grids(thumbnails[part], CROPS[:1]) for part in parts])
     known = describe(np.concatenate([whole, whole[..., ::-1]]))
     lists = int(np.sqrt(len(known))) * 2 if count > 2000 else 1
     centres = faiss.IndexFlatIP(DIMENSIONS)
@@ -72,12 +74,12 @@ def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
     index.add(known)
 
     found = []
-    for part in chunks(count, CHUNK):
+    for part in parts:
         similarity, hits = index.search(describe(_grids(thumbnails[part], CROPS)), NEIGHBOURS)
         query, _ = place = np.nonzero(similarity > CANDIDATE_SIMILARITY)
         first, crop = np.divmod(query, len(CROPS))
         mirrored, second = np.divmod(hits[place], count)
-        rows = np.column_stack([first + part.start, second, mirrored, crop])
+        rows = np.column_stack([first + part[0], second, mirrored, crop])
         found.append((rows, similarity[place]))
     rows, similarity = map(np.concatenate, zip(*found, strict=True))
     table = pd.DataFrame(

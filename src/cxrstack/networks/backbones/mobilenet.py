@@ -1,6 +1,6 @@
 """MobileNets. An inverted residual counts as two blocks: its expansion, and then the rest.
 
-So a network can be cut off, or pooled, where it has six times the channels.
+So a network can be cut off, or pooled, where it is widest.
 """
 
 from collections.abc import Iterator
@@ -45,10 +45,8 @@ def gated(x: Tensor, name: str, squeezed: int) -> Tensor:
     """Squeeze and excitation."""
     gate = layer("GlobalAveragePooling2D", keepdims=True)(x)
     gate = layer("Conv2D", squeezed, 1, activation="relu", name=f"{name}.conv_reduce")(gate)
-    gate = layer("Conv2D", x.shape[-1], 1, activation="hard_sigmoid", name=f"{name}.conv_expand")(
-        gate
-    )
-    return layer("Multiply")([x, gate])
+    expand = layer("Conv2D", x.shape[-1], 1, activation="hard_sigmoid", name=f"{name}.conv_expand")
+    return layer("Multiply")([x, expand(gate)])
 
 
 def plus_shortcut(x: Tensor, shortcut: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ def for_training(model: keras.Model, policy: str) -> keras.Model:
 def run(model: keras.Model, inputs: Arrays) -> Arrays:
     """Every batch has one shape: so it is traced once, and no result depends on its neighbours."""
     results = []
-    for part in chunks(len(inputs[0]), BATCH):
+    for part in chunks(range(len(inputs[0])), BATCH):
         rows = np.resize(part, BATCH)
         outputs = model.predict_on_batch(packed(model, [array[rows] for array in inputs]))
         results.append([output[: len(part)] for output in keras.tree.flatten(outputs)])
@@ -67,9 +67,10 @@ def _copy(old: Any, policy: str) -> Any:
         return type(old).from_config(config)
     # Pixel scaling and the head cost nothing, and keep their digits.
     on_maps = len(keras.tree.flatten(old.input)[0].shape) == 4
-    config["dtype"] = policy if on_maps and old.output.shape[-1] != 3 else "float32"
+    on_pixels = old.output.shape[-1] == 3
+    config["dtype"] = policy if on_maps and not on_pixels else "float32"
     config |= {key: "zeros" for key in config if key.endswith("_initializer")}
-    if isinstance(old, keras.layers.GlobalAveragePooling2D) and not old.keepdims:
+    if isinstance(old, keras.layers.GlobalAveragePooling2D) and not old.keepdims:  # not a gate's
         config["dtype"] = "float32"
     if isinstance(old, keras.layers.BatchNormalization) and on_maps and ON_TENSORFLOW:
         return FusedBatchNorm.from_config(config)
