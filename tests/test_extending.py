@@ -12,7 +12,8 @@ from cxrstack.networks.runtime import keras
 from cxrstack.networks.settings import BACKBONES, NetworkSettings
 from cxrstack.plugins import collect
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (REPO / "docs/architecture.md").read_text(), re.S)
+ADDING = (REPO / "docs/architecture.md").read_text().partition("## Add a backbone")[2]
+EXAMPLES = re.findall(r"```python\n(.*?)```", ADDING, re.S)
 
 
 def as_a_file(example, package, table, tmp_path, monkeypatch):
@@ -21,15 +22,21 @@ def as_a_file(example, package, table, tmp_path, monkeypatch):
     return collect(package, table)
 
 
+def test_the_examples_overwrite_nothing():
+    files = re.findall(r"`((?:src|conf)/\S+\.(?:py|yaml))`[:.]\s", ADDING)
+    assert len(files) == 3
+    assert not any((REPO / file).exists() for file in files)
+
+
 def test_a_new_backbone(tmp_path, monkeypatch):
     added = as_a_file(
         EXAMPLES[0], "cxrstack.networks.backbones", "BACKBONES", tmp_path, monkeypatch
     )
-    monkeypatch.setitem(BACKBONES, "mobilenet", added["mobilenet"])
+    monkeypatch.setitem(BACKBONES, "mobilenet_v1", added["mobilenet_v1"])
     original = keras.applications.MobileNet((224, 224, 3), include_top=False, weights=None)
     original.save_weights(file := tmp_path / "own.weights.h5")
     settings = NetworkSettings(
-        backbone="mobilenet", weights=str(file), frozen_blocks=5, trained_blocks=4
+        backbone="mobilenet_v1", weights=str(file), frozen_blocks=5, trained_blocks=4
     )
     network = build_network(settings, 2)
     assert network.get_layer(FEATURES).output.shape == (None, 512)
