@@ -3,7 +3,7 @@
     python benchmarks/commands.py NEW_FOLDER [800] [14000] [140000] [dicom]
 
 The images are phantoms: 96 px PNG files, or 60 DICOM files of 3,000 px. The model is the smoke
-preset's, so the figures are of all that lies around the networks.
+preset's, trained for one epoch, so the figures are mostly of what lies around the networks.
 """
 
 import shutil
@@ -21,6 +21,7 @@ from PIL import Image
 from cxrstack.data.phantom import CLASSES, PhantomSettings, draw
 
 DVC = str(Path(CXRSTACK).with_name("dvc"))
+BRIEF = ["experiment=smoke", "models.resnet18={epochs:1,views:1,batch_size:64}"]
 DICOM_FILES, DICOM_SIDE = 60, 3000
 OUTSIDE_SHARE = 0.1  # `evaluate` gets so many new images, and looks for their twins among the old
 
@@ -56,7 +57,7 @@ def time_commands(root: Path, kind: str) -> None:
     commands = {
         "--help": [CXRSTACK, "--help"],
         "audit": [CXRSTACK, "audit", images, "--json"],
-        "run": [CXRSTACK, "run", "experiment=smoke", f"data.path={images}"],
+        "run": [CXRSTACK, "run", *BRIEF, f"data.path={images}"],
         "repro, with nothing to do": [DVC, "repro"],
         "a sweep of two meta-learner jobs": [CXRSTACK, "run", "-m", "meta.logistic.penalty=2,3"],
         "evaluate": [CXRSTACK, "evaluate", outside],

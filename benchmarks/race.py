@@ -63,7 +63,7 @@ def write(table: pd.DataFrame, folder: Path) -> None:
     (folder / "race.md").write_text("\n".join([*lines, ""]))
     print(*lines, sep="\n")
 
-    with Album(folder, False).figure("race", "Test accuracy against time", (6.4, 3.6)) as figure:
+    with Album(folder, False).figure("race", "Test accuracy against time", (6.4, 4)) as figure:
         axes = figure.subplots(subplot_kw={"xscale": "log", "xlabel": "Minutes"})
         styles = {"cxrstack": (ORANGE, "o"), "timm": (BLUE, "s"), "AutoGluon": (BLUE, "^")}
         for who, rows in table.groupby("who", sort=False):
@@ -74,7 +74,7 @@ def write(table: pd.DataFrame, folder: Path) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1, 1))
         axes.grid(color=FAINT)
         axes.set_axisbelow(True)
-        axes.legend(loc="lower right")
+        figure.legend(loc="outside lower center", ncols=2)
 
 
 if __name__ == "__main__":
