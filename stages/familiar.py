@@ -1,8 +1,15 @@
 """Learn what the training images look like, so that the model can decline others."""
 
+from PIL import ImageOps
+
 from cxrstack.config import Config
 from cxrstack.data.dataset import Dataset
-from cxrstack.inference.familiarity import FITTED_IMAGES, Familiarity, watching_member
+from cxrstack.inference.familiarity import (
+    FITTED_IMAGES,
+    INVERTED_IMAGES,
+    Familiarity,
+    watching_member,
+)
 from cxrstack.networks.scoring import Scorer
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.stage import run_stage
@@ -16,10 +23,12 @@ def main(config: Config) -> None:
     scorer = Scorer(artifacts.graph(config, member), settings.fit, settings.precision)
 
     train = dataset.part("train").groupby("label").head(FITTED_IMAGES // len(dataset.classes))
-    title = "Learning the look of the training images"
-    _, features = scorer.over(train.image.tolist(), artifacts.images(config), title)
+    keys, load = train.image.tolist(), artifacts.images(config)
+    _, features = scorer.over(keys, load, "Learning the look of the training images")
+    _, inverted = scorer([ImageOps.invert(load(key)) for key in keys[:INVERTED_IMAGES]])
     scores = artifacts.member_scores(config, dataset, "holdout")
-    familiarity = Familiarity.fit(features, train.label.to_numpy(), holdout[member], scores)
+    labels = train.label.to_numpy()
+    familiarity = Familiarity.fit(features, labels, inverted, holdout[member], scores)
     familiarity.save(artifacts.FAMILIARITY)
 
 

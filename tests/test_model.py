@@ -22,6 +22,7 @@ import cxrstack
 from cxrstack.data.images.framing import frame
 from cxrstack.errors import UserError
 from cxrstack.files import file_digest, read_json, write_json
+from cxrstack.inference.familiarity import Familiarity
 from cxrstack.inference.folder import FORMAT
 
 STORED = Path(__file__).with_name("models")
@@ -123,6 +124,20 @@ def test_it_declines_what_is_no_chest_and_accepts_new_chests(alone):
         assert (answer.status, answer.label) == ("unfamiliar", None)
         assert sum(answer.probabilities.values()) == pytest.approx(1)
     assert np.mean([answer.status == "ok" for answer in model.predict(chests)]) > 0.8
+
+
+def test_inverted_films_are_declined_by_a_network_that_hardly_notices_them():
+    random = np.random.default_rng(0)
+    train, holdout, new = random.normal(size=(3, 2000, 400))
+    inversion = 12 * np.eye(400)[0]  # a usual image is 20 from its class
+
+    def scores(count):
+        return {"net": softmax(random.normal(0, 4, (count, 2)), axis=1)}
+
+    labels, inverted = np.arange(2000) % 2, train[:64] + inversion
+    familiarity = Familiarity.fit(train, labels, inverted, holdout, scores(2000))
+    assert familiarity.declines({"net": new + inversion}, scores(2000)).mean() > 0.95
+    assert familiarity.declines({"net": new}, scores(2000)).mean() < 0.05
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))

@@ -20,12 +20,13 @@ from cxrstack.stacking.scores import Probabilities
 Array = NDArray[Any]
 DECLINED = 0.03  # of the images that are like the holdout images
 DOUBT_WEIGHT = 1.8
-FITTED_IMAGES = 1500
+FITTED_IMAGES, INVERTED_IMAGES = 1500, 64
+INVERSION_SHARE = 0.005  # of a usual image's squared distance lies along the way to inverted films
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    whitening: Array  # features to a space in which each class's spread is round
+    whitening: Array  # features to a space in which each class's spread is round, but for one axis
     centres: Array  # of the classes, in that space
     weights: Array  # of distance and doubt
     usual_doubt: Array  # being surer than this earns nothing: networks are sure of nonsense too
@@ -33,9 +34,14 @@ class Familiarity:
 
     @classmethod
     def fit(
-        cls, train: Array, labels: Array, holdout: Array, scores: dict[str, Probabilities]
+        cls,
+        train: Array,
+        labels: Array,
+        inverted: Array,
+        holdout: Array,
+        scores: dict[str, Probabilities],
     ) -> Self:
-        """From the features of training images, and the holdout images' features and scores."""
+        """From the features of training images, upright and inverted, and the holdout images'."""
         from sklearn.covariance import ledoit_wolf
 
         spread = train.std(axis=0, dtype=float)
@@ -44,7 +50,10 @@ class Familiarity:
         residuals = (train - centres[np.unique(labels, return_inverse=True)[1]]) / spread
         covariance = ledoit_wolf(residuals, assume_centered=True)[0] + 1e-3 * np.eye(len(spread))
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T / spread[:, None]
-        whitening = whitening.astype(np.float32)
+        # Inverting is the commonest slip in an export, and some networks hardly notice it.
+        way = (inverted.mean(axis=0) - train.mean(axis=0)) @ whitening
+        way *= np.sqrt(INVERSION_SHARE * len(way)) / (np.linalg.norm(way) + 1e-9)
+        whitening = np.column_stack([whitening, whitening @ way]).astype(np.float32)
 
         doubts, unset = _doubt(scores), np.zeros(1)
         rough = cls(whitening, centres @ whitening, unset, np.median(doubts, keepdims=True), unset)
