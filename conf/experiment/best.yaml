@@ -1,6 +1,6 @@
 # @package _global_
 # The default's networks, a ResNet-50, and a MobileNetV3 that is trained from farther forward.
-# It takes about three times as long, less what a run of `fast` has trained already.
+# It takes about four times as long, less what a run of `fast` has trained already.
 #   cxrstack run experiment=best
 defaults:
   - fast
