@@ -2,7 +2,7 @@
 
     python benchmarks/peak.py [auto] [float32]
 
-The peak is the best of several large matrix products, in the same process and arithmetic.
+The peak is the best of many large matrix products in that arithmetic, a few before each network.
 """
 
 import sys
@@ -27,7 +27,8 @@ def operations(model) -> int:
     )
 
 
-def row(experiment: str, name: str, precision: str) -> str:
+def row(experiment: str, name: str, precision: str) -> tuple[float, list[tuple[float, int]]]:
+    """The peak, and for training and predicting the images a second and the work of one."""
     from cxrstack.networks.device import Device
     from cxrstack.networks.engine import Engine
     from cxrstack.networks.exporting import export_network
@@ -48,12 +49,15 @@ def row(experiment: str, name: str, precision: str) -> str:
         speed(lambda: engine(pixels), len(pixels), SECONDS),
     ]
     work = operations(front) + 3 * operations(trained_part), operations(network)
-    cells = [f"{a:.1f} | {a * b / peak:.0%}" for a, b in zip(speeds, work, strict=True)]
-    return f"| {name} of {experiment} | {kind} | {peak / 1e9:.0f} | {' | '.join(cells)} |"
+    return peak, list(zip(speeds, work, strict=True))
 
 
 if __name__ == "__main__":
-    print("| network | arithmetic | peak, GFLOP/s | trained a second | share | predicted | share |")
     for precision in sys.argv[1:] or ["auto", "float32"]:
-        for network in NETWORKS:
-            print(in_new_process(row, *network, precision), flush=True)
+        rows = {network: in_new_process(row, *network, precision) for network in NETWORKS}
+        peak = max(own for own, _ in rows.values())
+        print(f"precision={precision}, with a peak of {peak / 1e9:.0f} GFLOP/s")
+        print("| network | trained a second | share | predicted a second | share |")
+        for (experiment, name), (_, runs) in rows.items():
+            cells = [f"{images:.1f} | {images * work / peak:.0%}" for images, work in runs]
+            print(f"| {name} of {experiment} | {' | '.join(cells)} |", flush=True)

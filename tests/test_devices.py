@@ -36,7 +36,7 @@ def losses(gpus):
 alone = losses({})
 np.testing.assert_allclose(losses({"/CPU:0": {}, "/CPU:1": {}}), alone, rtol=1e-3)
 assert abs(alone[-1][1] - np.log(2)) > 0.005
-both = trainer(WorkCache(Path(sys.argv[1])))  # with batch norm, dropout and Adam
+both = trainer(WorkCache(Path(sys.argv[1])))  # with batch norm, dropout and Muon
 history = both.fit(Path(sys.argv[1]), lambda history: None)
 assert history[-1]["train_loss"] < history[0]["train_loss"]"""
 

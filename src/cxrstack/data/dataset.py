@@ -1,6 +1,6 @@
 """The split as the later stages see it: no paths, so moving or renaming files retrains nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,10 @@ from cxrstack.data.images.reading import Unreadable
 from cxrstack.data.images.store import THUMBNAIL_SIDE, ImageStore, Stored
 from cxrstack.errors import UserError
 from cxrstack.files import digest, read_json, write_json
+from cxrstack.parallel import chunks, prefetch
 
 COLUMNS = ["image", "label", "group", "split"]
+CHUNK = 32
 ImageLoader = Callable[[str], Image.Image]
 
 
@@ -68,9 +70,12 @@ def image_loader(ingested: pd.DataFrame, store: ImageStore) -> ImageLoader:
 def thumbnails_of(ingested: pd.DataFrame, store: ImageStore) -> Pixels:
     """One for each row. It is black where the file was not read."""
     thumbnails = np.zeros((len(ingested), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
-    for at, (key, path, mask) in enumerate(ingested[["image", "path", "mask"]].to_numpy()):
-        if key:
-            thumbnails[at] = _unchanged(store, key, path, mask).thumbnail
+    files = ingested[["image", "path", "mask"]].to_numpy()
+
+    def fill(rows: Sequence[int]) -> None:
+        thumbnails[rows] = [_unchanged(store, *files[row]).thumbnail for row in rows]
+
+    list(prefetch(fill, chunks(np.flatnonzero(ingested.image != "").tolist(), CHUNK)))
     return thumbnails
 
 
