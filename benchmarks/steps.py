@@ -90,7 +90,8 @@ def training_speed(network, settings: ModelSettings, seconds: float = TIMED_SECO
 
 
 def tuned(name: str) -> float:
-    return training_speed(random_network(preset(name)), preset(name))
+    settings = preset(name)
+    return training_speed(random_network(settings), settings)
 
 
 def _batch(settings: ModelSettings, channels: int) -> tuple[np.ndarray, np.ndarray]:

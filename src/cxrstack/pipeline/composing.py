@@ -34,12 +34,12 @@ class OnlyData(Settings):
 
 def apply_overrides(current: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
     """`current` is empty where there is no params.yaml, and the defaults in conf/ then apply."""
-    given = {_key(text): text.partition("=")[2] for text in overrides}
+    given = {key_of(text): text.partition("=")[2] for text in overrides}
     groups = {name: option_in(name, given[name]) for name in GROUP_SECTIONS if name in given}
     for key in given:
         if key.startswith(("hydra/", "hydra.")) or key == "sweep":
             raise UserError(f"{key} is for sweeps: add -m.")
-    values = [text for text in overrides if _key(text) not in groups]
+    values = [text for text in overrides if key_of(text) not in groups]
     with initialize_config_dir(str(CONF.absolute()), version_base="1.3"):
         presets = _compose("config", [f"{name}={option}" for name, option in groups.items()])
         start = deepcopy(current or presets)
@@ -68,8 +68,8 @@ def in_one_line(error: Exception) -> UserError:
     return UserError(" ".join(str(error).split("Config search path")[0].split()))
 
 
-def _key(override: str) -> str:
-    """Without Hydra's `+` or `++`, which change nothing here."""
+def key_of(override: str) -> str:
+    """The setting that an override names, without Hydra's `+` or `++`."""
     return override.partition("=")[0].lstrip("+")
 
 

@@ -39,7 +39,7 @@ def trial(config: Config, results: Results) -> Trial:
     folders = dict.fromkeys(CONTROLS, artifacts.CONTROLS)
     folders |= dict.fromkeys([COVERED, *STABILITY_CHECKS], artifacts.PROBES)
     checks = {
-        name: read_scores(folder / f"{name}.csv", keys, dataset.classes, sampled=True)
+        name: read_scores(folder / f"{name}.csv", keys, dataset.classes, name not in CONTROLS)
         for name, folder in folders.items()
     }
     features = artifacts.member_features(config, dataset, "test")

@@ -18,7 +18,7 @@ from cxrstack.errors import UserError
 from cxrstack.files import code_digest, digest, file_digest, read_json
 from cxrstack.pipeline import artifacts
 from cxrstack.pipeline.closing import command_prefix
-from cxrstack.pipeline.composing import CONF, in_one_line
+from cxrstack.pipeline.composing import CONF, in_one_line, key_of
 from cxrstack.pipeline.project import PACKAGE
 from cxrstack.pipeline.running import current_settings, settled
 from cxrstack.sweeps.job import OUTCOME, Job
@@ -76,9 +76,7 @@ def _launch(job: Job) -> None:
     folder = QuotedString(str(job.folder), Quote.single).with_quotes()
     quiet = ["hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null"]
     defaults = [*quiet, *_defaults(job.plan), f"hydra.sweep.dir={folder}"]
-    own = {
-        text.partition("=")[0].lstrip("+"): text for text in [*defaults, *job.plan.hydra.values()]
-    }
+    own = {key_of(text): text for text in [*defaults, *job.plan.hydra.values()]}
     # Out of its context again, since a job in this process composes its own settings.
     with initialize_config_dir(str(CONF.absolute()), "sweep", version_base="1.3"):
         hydra = GlobalHydra.instance().hydra
