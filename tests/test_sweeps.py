@@ -179,6 +179,17 @@ def test_a_plan_sweeps_groups_and_paths_and_hides_the_paths(monkeypatch):
     assert Plan.of(["sweep=base-rates", "seed=0,1"]).within("models") == "mobilenet_v3"
 
 
+@pytest.mark.parametrize("plus", ["+", "++"])
+def test_a_plus_before_a_key_changes_nothing_in_a_plan(plus):
+    swept = ["meta.logistic.penalty=1,2", "seed=0,1"]
+    plan = Plan.of([plus + text for text in [*swept, "hydra/sweeper=basic"]])
+    assert plan.first() == Plan.of(swept).first()  # so seeds are averaged, and none wins
+    assert plan.within("meta") == "logistic"
+    assert plan.option("hydra/sweeper") == "basic"
+    with pytest.raises(UserError, match="changes no holdout score"):
+        Plan.of([f"{plus}select.sensitivity=0.9,0.95"])
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -102,7 +102,7 @@ def shareable(settings: dict[str, Any]) -> dict[str, str]:
 
 def short(key: str) -> str:
     """For a run's name, of which MLflow's table shows some sixteen letters."""
-    return re.sub(r"^\+*(\w+@)?(models\.|meta\.)?", "", key).replace("learning_rate", "lr")
+    return re.sub(r"^(\w+@)?(models\.|meta\.)?", "", key).replace("learning_rate", "lr")
 
 
 def _explain(problem: dict[str, Any], values: Any) -> str:

@@ -15,7 +15,7 @@ from cxrstack.config import PRIVATE, short
 from cxrstack.errors import UserError
 from cxrstack.files import digest
 from cxrstack.networks.settings import WEIGHTS_SUFFIXES
-from cxrstack.pipeline.composing import CONF, option_in
+from cxrstack.pipeline.composing import CONF, key_of, option_in
 
 SEEDS = ("seed", "split.seed")
 UNRANKED = ("report.", "select.sensitivity", "select.precision")
@@ -31,8 +31,8 @@ class Plan:
 
     @classmethod
     def of(cls, overrides: list[str]) -> Self:
-        given = {_key(text): text for each in overrides for text in _expanded(each)}
-        hydra = {k: given.pop(k) for k in list(given) if re.match(r"[+~]*hydra[./]", k)}
+        given = {key_of(text): text for each in overrides for text in _expanded(each)}
+        hydra = {k: given.pop(k) for k in list(given) if re.match(r"~?hydra[./]", k)}
         plan = cls(given, tuple(key for key in given if _as_sweep(given[key])), hydra)
         if not plan.swept:
             raise UserError(
@@ -47,11 +47,13 @@ class Plan:
 
     def option(self, key: str) -> str:
         """The value that was given to one of Hydra's settings, or else nothing."""
-        texts = [text for name, text in self.hydra.items() if name.lstrip("+") == key]
-        return texts[-1].partition("=")[2] if texts else ""
+        return self.hydra.get(key, "").partition("=")[2]
 
     def overrides(self, choice: Choice) -> list[str]:
-        return [f"{k}={choice[k]}" if k in choice else text for k, text in self.settings.items()]
+        return [
+            f"{text.partition('=')[0]}={choice[key]}" if key in choice else text
+            for key, text in self.settings.items()
+        ]
 
     def first(self) -> Choice:
         return {key: self._values(key)[0] for key in self.swept}
@@ -62,7 +64,7 @@ class Plan:
         return [f"+swept.k{at}={value}" for at, value in enumerate(values)]
 
     def choice(self, stand_ins: list[str]) -> Choice:
-        values = dict(text.lstrip("+").partition("=")[::2] for text in stand_ins)
+        values = {key_of(text): text.partition("=")[2] for text in stand_ins}
         choice = {key: values[f"swept.k{at}"] for at, key in enumerate(self.swept)}
         # A path is taken as it is written, so Hydra's backslashes must go.
         return {
@@ -71,7 +73,7 @@ class Plan:
 
     def within(self, section: str) -> str | None:
         """The one model or meta-learner that all swept settings belong to, seeds apart."""
-        owners = {tuple(key.lstrip("+").split(".")[:2]) for key in self.swept if key not in SEEDS}
+        owners = {tuple(key.split(".")[:2]) for key in self.swept if key not in SEEDS}
         top, *name = owners.pop() if len(owners) == 1 else [""]
         return name[0] if top == section and name else None
 
@@ -101,15 +103,11 @@ def label(choice: Choice) -> str:
 
 
 def _is_private(key: str, value: str) -> bool:
-    return key.lstrip("+") in PRIVATE or value.strip("'\"").endswith(WEIGHTS_SUFFIXES)
-
-
-def _key(text: str) -> str:
-    return text.partition("=")[0]
+    return key in PRIVATE or value.strip("'\"").endswith(WEIGHTS_SUFFIXES)
 
 
 def _expanded(text: str) -> list[str]:
-    if _key(text) != "sweep":  # Hydra's grammar has no tilde inside a value
+    if key_of(text) != "sweep":  # Hydra's grammar has no tilde inside a value
         return [re.sub(r"(?<=[=,])~(?=/)", lambda _: os.path.expanduser("~"), text)]
     file = CONF / "sweep" / f"{option_in('sweep', text.partition('=')[2])}.yaml"
     if not OmegaConf.is_list(overrides := OmegaConf.load(file)):
