@@ -31,7 +31,8 @@ def install_peers() -> None:
     """With their weights and their bytecode, so that neither is timed."""
     if not ENVIRONMENT.exists():
         subprocess.run(["uv", "venv", "-p", sys.executable, ENVIRONMENT], check=True)
-    subprocess.run(["uv", "pip", "install", "-p", PYTHON, "-r", PEERS / "requirements.txt"])
+    install = ["uv", "pip", "install", "-p", PYTHON, "-r", PEERS / "requirements.txt"]
+    subprocess.run(install, check=True)
     fetch = "; ".join(f"timm.create_model({name!r}, True)" for name, _ in NETWORKS)
     subprocess.run([PYTHON, "-c", f"import autogluon.multimodal, timm; {fetch}"], check=True)
 

@@ -8,8 +8,9 @@ from PIL import Image
 from support import chest
 
 from cxrstack.data.images import reading
+from cxrstack.data.images.depth import to_eight_bits
 from cxrstack.data.images.preparation import Preparation
-from cxrstack.data.images.reading import Unreadable, read_radiograph, to_eight_bits
+from cxrstack.data.images.reading import Unreadable, read_radiograph
 
 GREY = np.array(chest())[:, :80].copy()
 GREY[0, :3] = 0, 255, 0

@@ -9,6 +9,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MAX_THREADS = 8
+CHUNK = 32
 
 
 def prefetch(
@@ -24,6 +25,12 @@ def prefetch(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`prefetch` for work so brief that handing over each item would cost as much."""
+    for results in prefetch(lambda part: list(map(work, part)), chunks(items, CHUNK)):
+        yield from results
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

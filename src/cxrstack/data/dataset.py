@@ -1,6 +1,6 @@
 """The split as the later stages see it: no paths, so moving or renaming files retrains nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,9 @@ from cxrstack.data.images.reading import Unreadable
 from cxrstack.data.images.store import THUMBNAIL_SIDE, ImageStore, Stored
 from cxrstack.errors import UserError
 from cxrstack.files import digest, read_json, write_json
-from cxrstack.parallel import chunks, prefetch
+from cxrstack.parallel import in_threads
 
 COLUMNS = ["image", "label", "group", "split"]
-CHUNK = 32
 ImageLoader = Callable[[str], Image.Image]
 
 
@@ -72,10 +71,10 @@ def thumbnails_of(ingested: pd.DataFrame, store: ImageStore) -> Pixels:
     thumbnails = np.zeros((len(ingested), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
     files = ingested[["image", "path", "mask"]].to_numpy()
 
-    def fill(rows: Sequence[int]) -> None:
-        thumbnails[rows] = [_unchanged(store, *files[row]).thumbnail for row in rows]
+    def fill(row: int) -> None:
+        thumbnails[row] = _unchanged(store, *files[row]).thumbnail
 
-    list(prefetch(fill, chunks(np.flatnonzero(ingested.image != "").tolist(), CHUNK)))
+    list(in_threads(fill, np.flatnonzero(ingested.image != "").tolist()))
     return thumbnails
 
 

@@ -16,11 +16,10 @@ from cxrstack.data.sources.names import patient_key
 from cxrstack.data.sources.settings import PATIENT_IDS, PatientIds
 from cxrstack.errors import UserError, some_of
 from cxrstack.files import digest, file_digest
-from cxrstack.parallel import chunks, prefetch
+from cxrstack.parallel import in_threads, prefetch
 from cxrstack.terminal import progress
 
 UNREADABLE = "unreadable: "
-CHUNK = 32
 
 
 def ingest(
@@ -39,9 +38,7 @@ def ingest(
         thumbnails[row] = stored.thumbnail
         return {name: str(value) for name, value in asdict(stored.facts).items()}
 
-    parts = chunks(rows.tolist(), CHUNK)
-    results = prefetch(lambda part: list(map(read, part)), parts)
-    records = [row for part in progress(results, "Reading images", len(parts)) for row in part]
+    records = list(progress(in_threads(read, rows.tolist()), "Reading images", len(rows)))
     names = [*(field.name for field in fields(Facts)), "left_out"]
     facts = pd.DataFrame(records, rows, names, dtype=str).reindex(listing.index).fillna("")
     ids = {"table": listing.patient, "header": facts.patient, "folder": listing.patient_folder}

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cxrstack.data.images.reading import Unreadable, read_radiograph, to_eight_bits, to_grey
+from cxrstack.data.images.depth import to_eight_bits
+from cxrstack.data.images.reading import Unreadable, read_radiograph, to_grey
 from cxrstack.errors import UserError
 from cxrstack.inference.folder import Model, foreign
 from cxrstack.inference.heat import HeatMaps, heat_map

@@ -4,11 +4,12 @@ import io
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+
+from cxrstack.data.images.depth import to_eight_bits
 
 MAX_PIXELS = 80_000_000  # the largest detectors have about 20 million
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
@@ -16,7 +17,6 @@ SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", 
 DEEP_GREY_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
 TIFF_BITS, TIFF_PHOTOMETRIC, WHITE_IS_ZERO = 258, 262, 0
 ORIENTATION = 0x0112
-LUMA = (0.299, 0.587, 0.114)
 
 warnings.filterwarnings("ignore", module=r"PIL|pydicom")  # on headers that bend their standard
 
@@ -70,23 +70,6 @@ def to_grey(image: Image.Image) -> Image.Image:
     return image.convert("L")
 
 
-def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Keep the top eight of the bits that the data uses, whatever its file has room for."""
-    if values.ndim == 3:
-        colours = values[..., :3] @ LUMA if values.shape[-1] > 2 else values[..., 0]
-        values = np.rint(colours).astype(values.dtype)
-    if values.dtype.kind == "f":
-        values = np.nan_to_num(values, posinf=0, neginf=0)
-        values = np.rint(values * 255 if values.min() >= 0 and values.max() <= 1 else values)
-    if values.dtype != np.uint16:  # the usual kind, which has room for all that follows
-        values = values.astype(np.int64)
-        values -= min(0, values.min())
-    # A burnt-in marker at full scale is far above the anatomy, and must not darken it.
-    ceiling = max(255, 4 * np.quantile(values[::4, ::4], 0.98))
-    used_bits = int((values * (values <= int(ceiling))).max()).bit_length()
-    return (values >> max(0, used_bits - 8)).clip(max=255).astype(np.uint8)
-
-
 def _read_picture(file: BinaryIO) -> Image.Image:
     with Image.open(file, formats=FORMATS) as image:
         _check_size(*image.size)
@@ -130,11 +113,7 @@ def _read_dicom(file: BinaryIO) -> Radiograph:
     values = header.pixel_array
     if header.PhotometricInterpretation == "PALETTE COLOR":
         values = apply_color_lut(values, header)
-    if values.ndim == 3:
-        pixels = to_eight_bits(values)
-    else:
-        values, windowed = displayed(values, header)
-        pixels = values if windowed else to_eight_bits(values)
+    pixels = to_eight_bits(values) if values.ndim == 3 else displayed(values, header)
     if header.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels
     return Radiograph(Image.fromarray(pixels), str(header.get("PatientID") or ""))

@@ -7,20 +7,22 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import apply_modality_lut, apply_windowing
 
+from cxrstack.data.images.depth import to_eight_bits
+
 Values = NDArray[Any]
 # A file may hold these with no value, which pydicom does not take for absent.
 OFTEN_EMPTY = ("RescaleSlope", "RescaleIntercept", "VOILUTFunction", "WindowCenter", "WindowWidth")
 
 
-def displayed(values: Values, header: Dataset) -> tuple[Values, bool]:
-    """Through the first VOI table or window, to 8 bits. The flag is off if there is neither."""
+def displayed(values: Values, header: Dataset) -> NDArray[np.uint8]:
+    """Through the first VOI table or window, if the file has one."""
     for keyword in OFTEN_EMPTY:
         if keyword in header and header[keyword].is_empty:
             del header[keyword]
     values = _unpadded(values, header)
     table = next((item for item in header.get("VOILUTSequence", []) if item.get("LUTData")), None)
     if table is None and not ("WindowCenter" in header and header.get("WindowWidth")):
-        return apply_modality_lut(values, header), False
+        return to_eight_bits(apply_modality_lut(values, header))
 
     def shown(stored: Values) -> NDArray[np.uint8]:
         rescaled = apply_modality_lut(stored, header)
@@ -28,9 +30,9 @@ def displayed(values: Values, header: Dataset) -> tuple[Values, bool]:
         return np.rint(255 * shares).astype(np.uint8)
 
     if values.itemsize > 2:
-        return shown(values), True
+        return shown(values)
     # There are far fewer levels than pixels. Negative ones come last, where indexing finds them.
-    return shown(np.arange(256**values.itemsize).astype(values.dtype))[values], True
+    return shown(np.arange(256**values.itemsize).astype(values.dtype))[values]
 
 
 def _unpadded(values: Values, header: Dataset) -> Values:
