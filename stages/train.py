@@ -21,13 +21,12 @@ def main(config: Config, name: str) -> None:
     with Tracker(dataset).run(name, trainer.key) as run:
         run.log_model_settings(settings, config.seed)
         run.tag("device", trainer.device)
-        history = trainer.fit(folder, report=run.log_epochs)
+        history = trainer.fit(folder, report=run.log_epochs, among=len(config.models))
         write_json(
             folder / artifacts.TRAINING,
             {"key": trainer.key, "history": history, "device": str(trainer.device)},
         )
         run.log_checkpoints(folder)
-        trainer.resume.discard()
 
 
 run_stage(main)

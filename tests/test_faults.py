@@ -46,6 +46,10 @@ def test_after_kill_9_the_run_resumes_and_ends_as_an_unbroken_one(finished, tmp_
     assert [point.step for point in client.get_metric_history(run.info.run_id, "epoch")] == list(
         range(1, 26)
     )
+    # Until DVC has stored the network, a kill would have it deleted.
+    assert list(broken.path.glob(".cache/resume/*/state.npz"))
+    broken.repro("predict@other")
+    assert not list(broken.path.glob(".cache/resume/*"))
 
 
 def running_stage(dvc):

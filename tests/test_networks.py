@@ -78,7 +78,10 @@ def test_the_tuned_copies_compute_what_the_plain_network_does(backbone):
         np.testing.assert_allclose(fused, stock, rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize(("backbone", "module"), [("xception", "xception"), ("resnet50", "resnet")])
+@pytest.mark.parametrize(
+    ("backbone", "module"),
+    [("inception_v3",) * 2, ("xception",) * 2, ("resnet50", "resnet"), ("densenet121", "densenet")],
+)
 def test_a_keras_weights_file_with_its_own_scaling(tmp_path, backbone, module):
     original = getattr(keras.applications, BACKBONES[backbone].keras.name)(
         False, None, pooling="avg"

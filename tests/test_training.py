@@ -51,7 +51,7 @@ def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     first = trainer(WorkCache(folder))
     result = outcome(first, folder)
-    first.resume.discard()
+    first.cache.discard_resume_point(first.key)
     return folder, result
 
 
@@ -77,6 +77,28 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_a_changed_one_starts_anew(unb
     lengths = []
     assert outcome(trainer(cache), tmp_path, lambda rows: lengths.append(len(rows))) == expected
     assert lengths[0] == 3
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"optimizer": "sgd", "schedule": {"name": "restarts", "cycles": 2}, "keep": "snapshots"},
+        {"optimizer": "adam", "schedule": {"name": "plateau", "patience": 1}, "views": None},
+    ],
+    ids=["snapshots", "plateau"],
+)
+def test_the_papers_recipes_resume_too(tmp_path, recipe):
+    def graphs(name, report=lambda history: None):
+        history = trainer(WorkCache(tmp_path / name), **recipe).fit(tmp_path / name, report)
+        files = sorted((tmp_path / name).glob("*.onnx"))
+        return history, [Scorer(f.read_bytes(), "stretch", "auto")(some)[0].tolist() for f in files]
+
+    some = list(IMAGES.values())[:4]
+    with pytest.raises(KeyboardInterrupt):
+        graphs("broken", stop_after_two)
+    history, scores = graphs("broken")
+    assert (history, scores) == graphs("unbroken") == graphs("broken")  # with no epoch left
+    assert len(scores) == recipe["schedule"].get("cycles", 1)
 
 
 def test_a_full_cache_costs_only_time(unbroken, tmp_path):

@@ -8,7 +8,8 @@ defaults:
   - _self_
 
 experiment: snapshot-covidx
-# A published test list takes the place of `test`. Either way, the rest is cut 8 : 2.
+# A published test list takes the place of `test`. The rest is cut 8 : 2, unless the
+# release has a validation list, which is then the holdout part.
 split: {method: exact, balance: none, holdout: 0.18, test: 0.1}
 meta:
   forest: {trees: 900, max_depth: 4, min_split: 5, min_leaf: 1}

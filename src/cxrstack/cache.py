@@ -13,6 +13,7 @@ from cxrstack.errors import UserError
 from cxrstack.files import repo_root, write_bytes
 
 DEFAULT_CAP_GB = 30
+RESUME = "resume"
 EVICTABLE = ("activations", "images")  # resume points are few, and cost hours to make again
 TRIM_SHARE = 0.1  # of the cap is freed at a time, since that means listing every entry
 DISK_SHARE = 0.8  # of what is free, at most
@@ -64,6 +65,10 @@ class WorkCache:
                 return
             self._room -= len(entry)
         write_bytes(self.path(kind, key), entry)
+
+    def discard_resume_point(self, key: str) -> None:
+        with self.lock(key):
+            shutil.rmtree(self.path(RESUME, key), ignore_errors=True)
 
     def _make_room(self) -> int:
         """Evict the least recently used entries, and return the bytes that may be written."""

@@ -1,7 +1,6 @@
 """The state of a training after its last finished epoch, keyed by all that it depends on."""
 
 import json
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,9 +45,6 @@ class ResumePoint:
 
     def weights(self, epoch: int) -> Arrays:
         return self._read(f"epoch{epoch}")
-
-    def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _variables(self) -> list[keras.Variable]:
         return [*self.model.variables, *self.model.optimizer.variables]  # with dropout's seeds

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxrstack.cache import WorkCache
+from cxrstack.cache import RESUME, WorkCache
 from cxrstack.data.dataset import Dataset, ImageLoader
 from cxrstack.data.images.framing import frame
 from cxrstack.errors import UserError
@@ -63,10 +63,13 @@ class Trainer:
         self.views = Views(settings, load, front, self.device, cache)
         run_of = name, settings.model_dump(), dataset.hash, seed
         self.key = digest(CODE, self.views.front_key, len(self.device.gpus), *run_of)
-        self.resume = ResumePoint(cache.path("resume", self.key), self.step.model, self.sampler)
+        self.resume = ResumePoint(cache.path(RESUME, self.key), self.step.model, self.sampler)
 
-    def fit(self, folder: Path, report: Callable[[History], None]) -> History:
-        """Write each member as Keras and as ONNX. `report` gets the history after each epoch."""
+    def fit(self, folder: Path, report: Callable[[History], None], among: int = 1) -> History:
+        """Write each member as Keras and as ONNX. `report` gets the history after each epoch.
+
+        `among` is the number of networks in the run.
+        """
         with self.cache.lock(self.key):
             history = self.resume.restore()
             start = f"resuming after epoch {len(history)}" if history else "training"
@@ -74,7 +77,7 @@ class Trainer:
             left = sum(self.steps[len(history) :])
             keys, labels = self.train.image.tolist(), self.train.label.to_numpy()
             counts = self.views.counts(keys, labels, self.name)
-            steps = self._timed(self._steps(history, counts, report), left)
+            steps = self._timed(self._steps(history, counts, report), left, among)
             for _ in progress(steps, f"{self.name}, training", left):
                 pass
             report(history)
@@ -139,7 +142,8 @@ class Trainer:
         if not np.isfinite(value):
             raise UserError(f"{self.name} diverged in epoch {epoch + 1}: lower its learning_rate.")
 
-    def _timed(self, steps: Iterator[None], total: int) -> Iterator[None]:
+    def _timed(self, steps: Iterator[None], total: int, among: int) -> Iterator[None]:
+        share = f", as one of {among} networks" if among > 1 else ""
         for number, _ in enumerate(steps):
             if number == TIMED_STEPS.start:
                 started = time.monotonic()
@@ -147,8 +151,8 @@ class Trainer:
                 seconds = (time.monotonic() - started) / len(TIMED_STEPS) * total
                 if seconds > LONG_RUN_SECONDS:
                     say(
-                        f"{self.name} will take about {duration(seconds)}. If you stop it, the "
-                        "same command goes on from the last finished epoch."
+                        f"{self.name} will take about {duration(seconds)}{share}. If you stop it, "
+                        "the same command goes on from the last finished epoch."
                     )
             yield
 
