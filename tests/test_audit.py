@@ -115,7 +115,10 @@ def test_the_audit_names_each_fault(tmp_path):
     assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
 
 
-@pytest.mark.parametrize(("sites", "expected"), [("XXXXYYYY", 1), ("ABCDEFGH", 0.5)])
+@pytest.mark.parametrize(
+    ("sites", "expected"),
+    [("XXXXYYYY", 1), ("XXXYYYYX", 0.75), ("XXYYXXYY", 0.5), ("ABCDEFGH", 0.5)],
+)
 def test_how_far_the_source_predicts_the_label(tmp_path, sites, expected):
     write_chests(tmp_path, [f"{n}.png" for n in range(8)])
     rows = [f"{n}.png,{n // 4},{site}" for n, site in enumerate(sites)]

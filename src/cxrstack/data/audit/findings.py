@@ -132,4 +132,6 @@ def _source_accuracy(images: pd.DataFrame) -> dict[str, float] | None:
         shares = (counts - own) / np.maximum(totals - own, 1)
         best = shares == shares.max(axis=1, keepdims=True)
         recalls.append((counts[:, label] * best[:, label] / best.sum(axis=1)).sum() / totals[label])
-    return {"balanced_accuracy": float(np.mean(recalls)), "chance": 1 / classes}
+    # Where the sources have the same mix, leaving an image out tips every guess against it.
+    chance = 1 / classes
+    return {"balanced_accuracy": max(float(np.mean(recalls)), chance), "chance": chance}
