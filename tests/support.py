@@ -3,6 +3,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -89,12 +90,33 @@ def wait_until(condition, seconds=180):
     return result
 
 
-def kill_tree(process):
-    with suppress(psutil.NoSuchProcess):
-        for member in [top := psutil.Process(process.pid), *top.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
-    process.communicate()
+class Process(subprocess.Popen):
+    """It writes to files: a pipe that nobody is reading would stop it when full."""
+
+    def __init__(self, command, **options):
+        self.folder = tempfile.TemporaryDirectory()
+        self.out, self.errors = (Path(self.folder.name, name) for name in ("out", "errors"))
+        with self.out.open("w") as out, self.errors.open("w") as errors:
+            super().__init__(list(map(str, command)), stdout=out, stderr=errors, **options)
+
+    def first_line(self):
+        wait_until(lambda: self.poll() is not None or "\n" in self.out.read_text())
+        assert self.poll() is None, self.finish()
+        return self.out.read_text().splitlines()[0]
+
+    def finish(self):
+        self.communicate()
+        with self.folder:
+            printed = self.out.read_text(), self.errors.read_text()
+        return subprocess.CompletedProcess(self.args, self.returncode, *printed)
+
+    def kill_tree(self):
+        with suppress(psutil.NoSuchProcess):
+            for member in [top := psutil.Process(self.pid), *top.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        self.communicate()
+        self.folder.cleanup()
 
 
 @dataclass
@@ -111,21 +133,13 @@ class Workspace:
         return workspace
 
     def start(self, *command, **environment):
-        return subprocess.Popen(
-            list(map(str, command)),
-            cwd=self.path,
-            env=os.environ | ENVIRONMENT | environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        return Process(command, cwd=self.path, env=os.environ | ENVIRONMENT | environment)
 
     def run(self, *command, status=0, **environment):
-        process = self.start(*command, **environment)
-        out, errors = process.communicate()
-        assert process.returncode == status, out + errors
-        assert "Traceback" not in errors, errors
-        return subprocess.CompletedProcess(command, status, out, errors)
+        result = self.start(*command, **environment).finish()
+        assert result.returncode == status, result.stdout + result.stderr
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
 
     @contextmanager
     def serving(self, *command, **environment):
@@ -134,10 +148,10 @@ class Workspace:
         process = self.start(*command, port, **environment)
         try:
             wait_until(lambda: process.poll() is not None or _listens(port))
-            assert process.poll() is None, process.communicate()
+            assert process.poll() is None, process.finish()
             yield f"http://127.0.0.1:{port}"
         finally:
-            kill_tree(process)
+            process.kill_tree()
 
     def commit(self):
         self.run("git", "add", "-A")

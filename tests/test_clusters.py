@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import ENVIRONMENT, Workspace, free_port, kill_tree
+from support import ENVIRONMENT, Process, Workspace, free_port
 
 from cxrstack.errors import UserError
 
@@ -48,17 +48,15 @@ def two_nodes(home, own_server):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # which keeps it on loopback
     }
     models = {"HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))}
-    process = subprocess.Popen(
+    process = Process(
         [sys.executable, "-c", TWO_NODES],
         env=os.environ | ENVIRONMENT | settings | models | {"HOME": str(home)},
         stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
     )
     try:
-        yield settings | {"RAY_ADDRESS": process.stdout.readline().strip()}
+        yield settings | {"RAY_ADDRESS": process.first_line()}
     finally:
-        kill_tree(process)
+        process.kill_tree()
 
 
 def test_two_ray_nodes_and_a_tracking_server_give_the_local_result(local, repo, tmp_path):

@@ -31,11 +31,11 @@ def test_after_kill_9_the_run_resumes_and_ends_as_an_unbroken_one(finished, tmp_
     wait_until(lambda: list(broken.path.glob(".cache/resume/*/state.npz")))
     stages = psutil.Process(process.pid).children(recursive=True)
     process.kill()  # DVC alone: its stage has to notice
-    process.communicate()
+    process.finish()
     assert not psutil.wait_procs(stages, timeout=20)[1]
 
     assert "resuming after epoch" in broken.run("dvc", "repro", "train@other").stderr
-    whole.communicate()
+    assert whole.finish().returncode == 0
     histories = [
         read_json(each.path / "artifacts/networks/other/training.json")
         for each in (unbroken, broken)
@@ -81,7 +81,7 @@ def test_kill_9_of_each_stage_as_it_writes(finished, repo):
                     process.kill()
                 killed.add(name)
             time.sleep(0.02)
-        errors = dvc.communicate()[1]
+        errors = dvc.finish().stderr
         if dvc.returncode == 0:
             break
         assert "exited with -9" in errors or "exited with 137" in errors
@@ -95,12 +95,12 @@ def test_a_killed_run_is_not_left_running(repo):
 with Tracker().run("doomed", "key"):
     print(flush=True); time.sleep(600)"""
     process = repo.start("python", "-c", script)
-    process.stdout.readline()
+    process.first_line()
     client, (run,) = repo.mlflow()
     assert run.info.status == "RUNNING"
     process.kill()
     wait_until(lambda: client.get_run(run.info.run_id).info.status == "KILLED")
-    process.communicate()
+    process.finish()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import sqlite3
 
 import pandas as pd
 import pytest
-from support import REPO, kill_tree, wait_until
+from support import REPO, wait_until
 
 from cxrstack.errors import UserError
 from cxrstack.files import read_json
@@ -32,7 +32,7 @@ def swept(finished, tmp_path_factory):
     before = state_of(workspace)
     stopped = workspace.start(*SWEEP, *RATES)
     wait_until(lambda: list(workspace.path.glob("sweeps/*/0/outcome.json")))
-    kill_tree(stopped)
+    stopped.kill_tree()
     workspace.output = workspace.run(*SWEEP, *RATES, status=1).stderr
     assert state_of(workspace) == before
     workspace.path = workspace.path.rename(top / "moved")
@@ -120,7 +120,7 @@ def test_two_sweeps_at_once_train_their_common_model_once(repo):
             ],
         )
     ]
-    outputs = "".join(process.communicate()[1] for process in processes)
+    outputs = "".join(process.finish().stderr for process in processes)
     assert [process.returncode for process in processes] == [0, 0], outputs
     assert outputs.count("training on") == 1
     assert sorted(len(pd.read_csv(file)) for file in repo.path.glob("sweeps/*/ranking.csv")) == [
