@@ -16,6 +16,13 @@ for name in "CXRSTACK_CACHE", "CXRSTACK_CACHE_GB", "MLFLOW_TRACKING_URI", "RAY_A
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 SECOND_MODEL = "models.other={backbone:resnet18,size:32,trained_blocks:1,epochs:2,batch_size:8}"
+SLOWEST = "presets", "report", "faults", "pipeline", "sweeps", "clusters", "training", "networks"
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left to run one alone at the end."""
+    place = {f"test_{name}": at for at, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: place.get(item.path.stem, len(place)))
 
 
 @pytest.fixture(scope="session")

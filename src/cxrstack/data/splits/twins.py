@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from cxrstack.data.images.framing import Pixels
 from cxrstack.data.splits.alignment import Floats, detail_correlation, sampler
@@ -26,7 +26,6 @@ Values = NDArray[np.floating[Any]]  # float32 or float64
 # A crop is the span, from 0 to 1, that it keeps of the rows and of the columns.
 SPANS = [(0.025, 0.975), (0.025, 0.92), (0.08, 0.975), (0.08, 0.92)]
 CROPS = np.array([((0, 1), (0, 1)), *product(SPANS, SPANS)], np.float32)
-PRECISE_CROPS = CROPS.astype(np.float64)
 GRID = 12
 DIMENSIONS = 64
 NEIGHBOURS = 4
@@ -58,7 +57,7 @@ def twin_pairs(thumbnails: Pixels) -> tuple[Pairs, Pairs]:
 def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
     """Pairs of an image and a possible crop of it, with that crop and whether it is mirrored."""
     count = len(thumbnails)
-    some = _grids(thumbnails[:: 1 + count // 2000], PRECISE_CROPS)
+    some = _grids(thumbnails[:: 1 + count // 2000], CROPS, np.float64)
     sample = np.concatenate([some, some[..., ::-1]]).reshape(-1, GRID**2)
     mean = sample.mean(axis=0)
     variances, axes = np.linalg.eigh(np.cov(sample.T))
@@ -70,12 +69,13 @@ def _candidates(thumbnails: Pixels) -> tuple[Pairs, Pairs, NDArray[np.bool_]]:
         return _unit(centred @ whiten.astype(grids.dtype))
 
     parts = chunks(range(count), CHUNK)
-    whole = np.concatenate([_grids(thumbnails[part], PRECISE_CROPS[:1]) for part in parts])
+    whole = np.concatenate([_grids(thumbnails[part], CROPS[:1], np.float64) for part in parts])
     index = _index(np.concatenate([describe(whole), describe(whole[..., ::-1])]))
 
     found = []
     for part in parts:
-        similarity, hits = index.search(describe(_grids(thumbnails[part], CROPS)), NEIGHBOURS)
+        queries = describe(_grids(thumbnails[part], CROPS, np.float32))
+        similarity, hits = index.search(queries, NEIGHBOURS)
         query, _ = place = np.nonzero(similarity > CANDIDATE_SIMILARITY)
         first, crop = np.divmod(query, len(CROPS))
         mirrored, second = np.divmod(hits[place], count)
@@ -111,10 +111,10 @@ def _index(known: Values) -> Any:
     return index
 
 
-def _grids(thumbnails: Pixels, crops: Values) -> Values:
-    """Each image under each crop, as a small grid of unit length and of the type of `crops`."""
-    rows, columns = (sampler(crops[:, axis], GRID, blur=2.5) for axis in (0, 1))
-    grids = rows @ thumbnails[:, None].astype(crops.dtype) @ columns.swapaxes(1, 2)
+def _grids(thumbnails: Pixels, crops: Floats, dtype: DTypeLike) -> Values:
+    """Each image under each crop, as a small grid of unit length."""
+    rows, columns = (sampler(crops[:, axis].astype(dtype), GRID, blur=2.5) for axis in (0, 1))
+    grids = rows @ thumbnails[:, None].astype(dtype) @ columns.swapaxes(1, 2)
     flat = grids.reshape(-1, GRID**2)
     return _unit(flat - flat.mean(axis=1, keepdims=True)).reshape(grids.shape)
 
