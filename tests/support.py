@@ -95,9 +95,9 @@ class Process(subprocess.Popen):
 
     def __init__(self, command, **options):
         self.folder = tempfile.TemporaryDirectory()
-        self.out, self.errors = (Path(self.folder.name, name) for name in ("out", "errors"))
-        with self.out.open("w") as out, self.errors.open("w") as errors:
-            super().__init__(list(map(str, command)), stdout=out, stderr=errors, **options)
+        self.out, self.err = (Path(self.folder.name, name) for name in ("out", "err"))
+        with self.out.open("w") as out, self.err.open("w") as err:
+            super().__init__(list(map(str, command)), stdout=out, stderr=err, **options)
 
     def first_line(self):
         wait_until(lambda: self.poll() is not None or "\n" in self.out.read_text())
@@ -107,7 +107,7 @@ class Process(subprocess.Popen):
     def finish(self):
         self.communicate()
         with self.folder:
-            printed = self.out.read_text(), self.errors.read_text()
+            printed = self.out.read_text(), self.err.read_text()
         return subprocess.CompletedProcess(self.args, self.returncode, *printed)
 
     def kill_tree(self):

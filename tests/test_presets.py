@@ -185,8 +185,9 @@ def test_tiny_snapshot_runs_with_a_published_test_list(tmp_path):
     (images / "train_COVIDx.txt").write_text("".join(rows[6:]))
     workspace = Workspace.create(repo := tmp_path / "repo")
     overrides = [f"data.path={images}", *tiny("densenet201", size=32, epochs=10, trained_blocks=1)]
+    overrides += ["meta.forest.trees=20", "split={holdout:0.2,test:0.1}"]  # so they share a network
     for preset in "snapshot-covidx", "snapshot-chowdhury":
-        workspace.run("cxrstack", "run", f"experiment={preset}", *overrides, "meta.forest.trees=20")
+        workspace.run("cxrstack", "run", f"experiment={preset}", *overrides)
         predictions = pd.read_csv(repo / "artifacts/predictions.csv")
         assert set(predictions.path) == set(map(str, files[:6]))
         snapshots = predictions.filter(like="densenet201.snapshot")
