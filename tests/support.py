@@ -110,6 +110,12 @@ class Process(subprocess.Popen):
             printed = self.out.read_text(), self.err.read_text()
         return subprocess.CompletedProcess(self.args, self.returncode, *printed)
 
+    def check(self, status=0):
+        result = self.finish()
+        assert result.returncode == status, result.stdout + result.stderr
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
     def kill_tree(self):
         with suppress(psutil.NoSuchProcess):
             for member in [top := psutil.Process(self.pid), *top.children(recursive=True)]:
@@ -136,10 +142,7 @@ class Workspace:
         return Process(command, cwd=self.path, env=os.environ | ENVIRONMENT | environment)
 
     def run(self, *command, status=0, **environment):
-        result = self.start(*command, **environment).finish()
-        assert result.returncode == status, result.stdout + result.stderr
-        assert "Traceback" not in result.stderr, result.stderr
-        return result
+        return self.start(*command, **environment).check(status)
 
     @contextmanager
     def serving(self, *command, **environment):

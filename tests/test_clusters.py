@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import ENVIRONMENT, Process, Workspace, free_port
+from filelock import FileLock
+from support import ENVIRONMENT, Process, Workspace, free_port, wait_until
 
 from cxrstack.errors import UserError
 
@@ -26,6 +27,11 @@ sys.stdin.read()"""
 def ranking_of(workspace):
     (file,) = workspace.path.glob("sweeps/*/ranking.csv")
     return pd.read_csv(file)
+
+
+def jobs_begun(workspace):
+    """At the same time: a job takes the side workspace of one that has ended."""
+    return len(list(workspace.path.glob(".dvc/tmp/workspaces/[0-9]/params.yaml")))
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +75,16 @@ def test_two_ray_nodes_and_a_tracking_server_give_the_local_result(local, repo, 
         Workspace(tmp_path).serving(*server, "--port", **light) as address,
         two_nodes(tmp_path, address) as cluster,
     ):
-        repo.run(*SWEEP, "hydra/launcher=ray", MLFLOW_TRACKING_URI=address, **cluster)
+        sweep = repo.start(*SWEEP, "hydra/launcher=ray", MLFLOW_TRACKING_URI=address, **cluster)
+        wait_until(lambda: sweep.poll() is not None or jobs_begun(repo))
+        with FileLock(repo.path / "mlruns/locks/store"):  # no job can end alone
+            wait_until(lambda: sweep.poll() is not None or jobs_begun(repo) == 2)
+        sweep.check()
         client, runs = repo.mlflow(address)
-        first, second = (run.info for run in runs if run.info.run_name.startswith("other of"))
-        assert client.list_artifacts(first.run_id, "checkpoints")
+        trained = [run.info.run_id for run in runs if run.info.run_name.startswith("other of")]
+        assert [bool(client.list_artifacts(run, "checkpoints")) for run in trained] == [True] * 2
     pd.testing.assert_frame_equal(ranking_of(repo), ranking_of(local))
-    assert first.start_time < second.end_time and second.start_time < first.end_time  # noqa: PT018
+    assert jobs_begun(repo) == 2
     assert not (repo.path / "mlruns/mlflow.db").exists()
 
 
