@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import yaml
 from omegaconf import OmegaConf
@@ -24,7 +24,6 @@ from cxrstack.training.settings import ModelSettings
 
 PARAMS = Path("params.yaml")
 PRIVATE = ("data.path", "data.images", "data.watched", "split.test_source")
-Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class Config(Settings):
@@ -74,7 +73,7 @@ def read_params(path: Path = PARAMS) -> dict[str, Any]:
     return {str(key): value for key, value in values.items()}
 
 
-def check(values: dict[str, Any], kind: type[Checked]) -> Checked:
+def check[Checked: BaseModel](values: dict[str, Any], kind: type[Checked]) -> Checked:
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from tqdm import tqdm
 
-Item = TypeVar("Item")
 LOG_INTERVAL_SECONDS = 30
 
 # Markup is off so that a file or class name is printed as it is.
@@ -24,7 +22,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def progress(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
     """Show the time left: as a bar in a terminal, as an occasional line in a log."""
     if console.is_terminal:
         layout = "{desc} {percentage:3.0f}% |{bar}| {remaining} left"

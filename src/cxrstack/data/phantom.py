@@ -108,7 +108,7 @@ def draw(settings: PhantomSettings, label: str, patient: int, visit: int = 0) ->
 
 def _soft(distance: Plane, blur: float) -> Plane:
     """1 where `distance` is negative, and 0 where it is positive."""
-    return 0.5 - 0.5 * np.tanh(distance / blur)
+    return (1 - np.tanh(distance / blur)) / 2
 
 
 def _ellipse(x: Plane, y: Plane, width: float, height: float) -> Plane:

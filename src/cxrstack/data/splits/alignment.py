@@ -29,7 +29,8 @@ def _places(spans: Floats, points: int) -> Floats:
 def _gaussians(places: Floats, blur: float) -> Floats:
     distances = np.square(places[..., None] - CENTRES) * np.float32(-0.5 / blur**2)
     weights = np.exp(distances.clip(min=-30))  # denormal numbers would slow every product
-    return weights / weights.sum(axis=-1, keepdims=True)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
 
 
 @cache
