@@ -22,7 +22,7 @@ class Logistic(Learner):
     def fit(self, examples: Examples, seed: int) -> Fit:
         from sklearn.linear_model import LogisticRegression
 
-        model = LogisticRegression(C=1 / self.penalty, max_iter=2000)
+        model = LogisticRegression(alpha=self.penalty, max_iter=2000)
         model.fit(side_by_side(logits(examples.scores)), examples.labels, examples.weights)
         return Fit({"weights": model.coef_, "biases": model.intercept_})
 
