@@ -1,3 +1,6 @@
+import sys
+import threading
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -111,6 +114,34 @@ def test_the_exported_evidence_is_grad_cam(classes):
     assert error(found, logits.numpy()) < 1e-4
     assert len(evidence) == 3
     assert error(evidence[-1][:, 1], expected) < 1e-3
+
+
+@pytest.fixture(scope="module")
+def engine():
+    settings = NetworkSettings(backbone="resnet18", size=80, trained_blocks=1)
+    return Engine(export_network(build_network(settings, 2)), "float32", ["features"])
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 4, 5, 8])
+def test_each_image_gets_its_own_result_however_many_there_are(engine, count):
+    alone = np.concatenate([engine(image[None])[0] for image in PIXELS])
+    assert len(np.unique(alone, axis=0)) == len(PIXELS)
+    np.testing.assert_array_equal(engine(PIXELS[:count])[0], alone[:count])
+
+
+def test_openvinos_threads_run_no_python(engine):
+    """One that wants the GIL as the engine is freed hangs the process, once in many runs."""
+    watch, threads = sys.monitoring, set()
+    others = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+    watch.use_tool_id(tool := watch.PROFILER_ID, "test")
+    watch.register_callback(
+        tool, watch.events.PY_START, lambda *_: threads.add(threading.get_ident())
+    )
+    watch.set_events(tool, watch.events.PY_START)
+    engine(PIXELS)
+    watch.set_events(tool, watch.events.NO_EVENTS)
+    watch.free_tool_id(tool)
+    assert threads - others == {threading.get_ident()}
 
 
 def test_bad_weights_are_an_error(tmp_path):

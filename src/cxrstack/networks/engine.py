@@ -17,6 +17,7 @@ import openvino  # noqa: E402
 
 Arrays = list[NDArray[Any]]
 CORE = openvino.Core()
+REQUESTS_PER_CORE = 2  # one runs while the other is read and filled again
 
 
 class Engine:
@@ -37,21 +38,23 @@ class Engine:
         }
         self.size: int = model.input().shape[1]
         self._shapes = [tuple(port.shape)[1:] for port in model.outputs]
-        self._queue = openvino.AsyncInferQueue(CORE.compile_model(model, "CPU", options))
-        self._queue.set_callback(_collect)
+        compiled = CORE.compile_model(model, "CPU", options)
+        # No AsyncInferQueue: freeing one can wait for ever on a callback that waits for the GIL.
+        count = REQUESTS_PER_CORE * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        self._requests = [compiled.create_infer_request() for _ in range(count)]
         self._busy = threading.Lock()
 
     def __call__(self, pixels: NDArray[Any]) -> Arrays:
         """The outputs in the graph's order, each with a row for every image."""
         results = [np.empty((len(pixels), *shape), np.float32) for shape in self._shapes]
+        count = len(self._requests)
         with self._busy:
-            for at, image in enumerate(pixels):
-                rows = [result[at] for result in results]
-                self._queue.start_async([image[None].astype(np.float32)], rows)
-            self._queue.wait_all()
+            for at in range(len(pixels) + count):
+                request = self._requests[at % count]
+                request.wait()  # for the image before, or one that an interrupted call left
+                if at >= count:
+                    for result, tensor in zip(results, request.output_tensors, strict=True):
+                        result[at - count] = tensor.data[0]
+                if at < len(pixels):
+                    request.start_async([pixels[at : at + 1].astype(np.float32)])
         return results
-
-
-def _collect(request: openvino.InferRequest, rows: Arrays) -> None:
-    for row, tensor in zip(rows, request.output_tensors, strict=True):
-        row[...] = tensor.data[0]
