@@ -132,7 +132,7 @@ def test_each_image_gets_its_own_result_however_many_there_are(engine, count):
 def test_openvinos_threads_run_no_python(engine):
     """One that wants the GIL as the engine is freed hangs the process, once in many runs."""
     watch, threads = sys.monitoring, set()
-    others = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+    others = sys._current_frames().keys() - {threading.get_ident()}  # such as xdist's
     watch.use_tool_id(tool := watch.PROFILER_ID, "test")
     watch.register_callback(
         tool, watch.events.PY_START, lambda *_: threads.add(threading.get_ident())
