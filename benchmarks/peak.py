@@ -17,16 +17,6 @@ NETWORKS += [(experiment, name) for name, experiment in PRESETS.items()]
 SIDE, SECONDS = 2048, 3
 
 
-def operations(model) -> int:
-    """Of one image's forward pass. Only kernels count, at two for each multiplication."""
-    return sum(
-        2 * np.prod(layer.output.shape[1:-1], dtype=int) * np.prod(weight.shape)
-        for layer in (model.layers if model else [])
-        for weight in layer.weights
-        if weight.name.endswith("kernel")
-    )
-
-
 def row(experiment: str, name: str, precision: str) -> tuple[float, list[tuple[float, int]]]:
     """The peak, and for training and predicting the images a second and the work of one."""
     from cxrstack.networks.device import Device
@@ -34,6 +24,7 @@ def row(experiment: str, name: str, precision: str) -> tuple[float, list[tuple[f
     from cxrstack.networks.exporting import export_network
     from cxrstack.networks.network import split_frozen
     from cxrstack.networks.runtime import keras
+    from cxrstack.training.estimate import PASSES_PER_STEP, operations
 
     settings = preset(name, experiment).model_copy(update={"precision": precision})
     kind = Device.choose(precision, settings.batch_size).policy.removeprefix("mixed_")
@@ -48,7 +39,7 @@ def row(experiment: str, name: str, precision: str) -> tuple[float, list[tuple[f
         training_speed(network, settings, SECONDS),
         speed(lambda: engine(pixels), len(pixels), SECONDS),
     ]
-    work = operations(front) + 3 * operations(trained_part), operations(network)
+    work = operations(front) + PASSES_PER_STEP * operations(trained_part), operations(network)
     return peak, list(zip(speeds, work, strict=True))
 
 

@@ -12,8 +12,9 @@ from cxrstack.training.trainer import Trainer
 
 
 def main(config: Config, name: str) -> None:
-    for other in config.models.keys() - {name}:
-        check_weights(config.models[other])
+    others = {other: model for other, model in config.models.items() if other != name}
+    for model in others.values():
+        check_weights(model)
     settings, folder = config.models[name], artifacts.NETWORKS / name
     dataset = Dataset.load(artifacts.DATASET)
     cache = WorkCache.from_environment()
@@ -21,7 +22,7 @@ def main(config: Config, name: str) -> None:
     with Tracker(dataset).run(name, trainer.key) as run:
         run.log_model_settings(settings, config.seed)
         run.tag("device", trainer.device)
-        history = trainer.fit(folder, report=run.log_epochs, among=len(config.models))
+        history = trainer.fit(folder, run.log_epochs, others)
         write_json(
             folder / artifacts.TRAINING,
             {"key": trainer.key, "history": history, "device": str(trainer.device)},

@@ -1,4 +1,5 @@
 import os
+import re
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from support import chest, table_of
 from cxrstack.cache import WorkCache
 from cxrstack.data.dataset import Dataset
 from cxrstack.errors import UserError
+from cxrstack.networks.network import build_network
 from cxrstack.networks.runtime import keras
 from cxrstack.networks.scoring import Scorer
 from cxrstack.training.augmentation import Augmentation
+from cxrstack.training.estimate import Estimate, Work, operations
 from cxrstack.training.history import figures
 from cxrstack.training.optimizers import KERNEL_RATE, Muon, evened
 from cxrstack.training.sampling import Sampler, steps_per_epoch
@@ -99,6 +102,29 @@ def test_the_papers_recipes_resume_too(tmp_path, recipe):
     history, scores = graphs("broken")
     assert (history, scores) == graphs("unbroken") == graphs("broken")  # with no epoch left
     assert len(scores) == recipe["schedule"].get("cycles", 1)
+
+
+def test_a_long_run_says_how_long_and_trains_the_same(unbroken, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("cxrstack.training.estimate.LONG_RUN_SECONDS", 0)
+    long = trainer(WorkCache(tmp_path))
+    history = long.fit(tmp_path, lambda history: None, {"next": ModelSettings(**TINY)})
+    assert history == unbroken[1][0]
+    assert re.search(
+        r"net will take about \d+ s. Add roughly \d+ s for next", capsys.readouterr().err
+    )
+
+
+def test_the_estimate_counts_what_is_left_and_the_other_networks_arithmetic():
+    whole = ModelSettings(backbone="resnet18", size=224)
+    assert operations(build_network(whole, 1000)) == pytest.approx(2 * 1.814e9, rel=1e-3)
+    own = ModelSettings(**TINY)
+    assert (
+        Work.of(ModelSettings(**TINY | {"views": None}), DATASET).step > Work.of(own, DATASET).step
+    )
+    # An epoch is 5 steps, and 20 validation images that cost 20 / (3 × 8) of one.
+    others = {"a": own, "b": ModelSettings(**TINY | {"epochs": 8})}
+    message = Estimate("net", own, others, DATASET).message(seconds_per_step=72, epochs_done=1)
+    assert "about 21 min. Add roughly 84 min for a, b," in message
 
 
 def test_a_full_cache_costs_only_time(unbroken, tmp_path):

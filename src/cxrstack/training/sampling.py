@@ -9,14 +9,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from cxrstack.data.dataset import Dataset
 from cxrstack.training.settings import ModelSettings
 
 FEWEST_REVISITED = 1024  # a small set needs every step that it can get
 PLAIN_EVERY = 3  # visits, one is to the image as it is
 SHARPNESS, EASY_WEIGHT = 0.75, 0.015
 MEMORY = 0.3  # an image that was hard in one view stays suspect after an easy one
+CURVE_IMAGES = 128  # of the holdout part, where its loss is only drawn and chooses nothing
 
 
 def revisited(count: int, settings: ModelSettings) -> int:
@@ -27,6 +30,13 @@ def revisited(count: int, settings: ModelSettings) -> int:
 def steps_per_epoch(count: int, settings: ModelSettings) -> list[int]:
     later = [revisited(count, settings)] * (settings.epochs - 1)
     return [math.ceil(images / settings.batch_size) for images in [count, *later]]
+
+
+def validation_part(dataset: Dataset, settings: ModelSettings) -> pd.DataFrame:
+    """The checkpoint part or, where the split has none, the holdout part in that role too."""
+    part = dataset.part("checkpoint")
+    part = part if len(part) else dataset.part("holdout")
+    return part if settings.chooses_on_validation else part.head(CURVE_IMAGES)  # in hash order
 
 
 @dataclass

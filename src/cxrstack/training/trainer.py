@@ -1,11 +1,9 @@
 """Train one base model. Stopped and started again, it ends as an unbroken run would."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from cxrstack.cache import RESUME, WorkCache
@@ -20,19 +18,17 @@ from cxrstack.networks.fast_copy import BATCH, run
 from cxrstack.networks.network import build_network, split_frozen
 from cxrstack.networks.runtime import keras
 from cxrstack.parallel import chunks, prefetch
-from cxrstack.terminal import duration, progress, say
+from cxrstack.terminal import progress, say
+from cxrstack.training.estimate import Estimate
 from cxrstack.training.history import VALIDATION_LOSS, History, figures, losses
 from cxrstack.training.resuming import ResumePoint
-from cxrstack.training.sampling import Sampler, steps_per_epoch
+from cxrstack.training.sampling import Sampler, steps_per_epoch, validation_part
 from cxrstack.training.schedules import Progress
 from cxrstack.training.settings import ModelSettings
 from cxrstack.training.stepping import Stepper
 from cxrstack.training.views import View, Views
 
 CODE = code_digest(Path(__file__).parent)
-CURVE_IMAGES = 128  # of the holdout part, where its loss is only drawn and chooses nothing
-LONG_RUN_SECONDS = 300
-TIMED_STEPS = range(2, 7)  # the first steps trace the graph
 
 
 class Trainer:
@@ -47,7 +43,7 @@ class Trainer:
     ):
         self.name, self.settings, self.dataset, self.cache = name, settings, dataset, cache
         self.device = Device.choose(settings.precision, settings.batch_size)
-        self.train, self.validation = dataset.part("train"), _validation_part(dataset, settings)
+        self.train, self.validation = dataset.part("train"), validation_part(dataset, settings)
         self.steps = steps_per_epoch(len(self.train), settings)
 
         own_seed = int(digest(name, seed), 16) % 2**31
@@ -65,10 +61,15 @@ class Trainer:
         self.key = digest(CODE, self.views.front_key, len(self.device.gpus), *run_of)
         self.resume = ResumePoint(cache.path(RESUME, self.key), self.step.model, self.sampler)
 
-    def fit(self, folder: Path, report: Callable[[History], None], among: int = 1) -> History:
+    def fit(
+        self,
+        folder: Path,
+        report: Callable[[History], None],
+        others: Mapping[str, ModelSettings] | None = None,
+    ) -> History:
         """Write each member as Keras and as ONNX. `report` gets the history after each epoch.
 
-        `among` is the number of networks in the run.
+        `others` are the run's other models, whose time is estimated too.
         """
         with self.cache.lock(self.key):
             history = self.resume.restore()
@@ -77,7 +78,8 @@ class Trainer:
             left = sum(self.steps[len(history) :])
             keys, labels = self.train.image.tolist(), self.train.label.to_numpy()
             counts = self.views.counts(keys, labels, self.name)
-            steps = self._timed(self._steps(history, counts, report), left, among)
+            estimate = Estimate(self.name, self.settings, others or {}, self.dataset)
+            steps = estimate.timed(self._steps(history, counts, report), left, len(history))
             for _ in progress(steps, f"{self.name}, training", left):
                 pass
             report(history)
@@ -142,30 +144,9 @@ class Trainer:
         if not np.isfinite(value):
             raise UserError(f"{self.name} diverged in epoch {epoch + 1}: lower its learning_rate.")
 
-    def _timed(self, steps: Iterator[None], total: int, among: int) -> Iterator[None]:
-        share = f", as one of {among} networks" if among > 1 else ""
-        for number, _ in enumerate(steps):
-            if number == TIMED_STEPS.start:
-                started = time.monotonic()
-            elif number == TIMED_STEPS.stop:
-                seconds = (time.monotonic() - started) / len(TIMED_STEPS) * total
-                if seconds > LONG_RUN_SECONDS:
-                    say(
-                        f"{self.name} will take about {duration(seconds)}{share}. If you stop it, "
-                        "the same command goes on from the last finished epoch."
-                    )
-            yield
-
 
 def kept_epochs(settings: ModelSettings, history: History) -> list[int]:
     """The epochs, counted from 1, whose weights become members of the ensemble."""
     if settings.keep == "best":
         return [int(np.argmin([row[VALIDATION_LOSS] for row in history])) + 1]
     return settings.snapshot_epochs or [settings.epochs]
-
-
-def _validation_part(dataset: Dataset, settings: ModelSettings) -> pd.DataFrame:
-    """The checkpoint part or, where the split has none, the holdout part in that role too."""
-    part = dataset.part("checkpoint")
-    part = part if len(part) else dataset.part("holdout")
-    return part if settings.chooses_on_validation else part.head(CURVE_IMAGES)  # in hash order
