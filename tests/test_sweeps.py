@@ -6,7 +6,7 @@ import sqlite3
 
 import pandas as pd
 import pytest
-from support import REPO, wait_until
+from support import REPO, free_port, wait_until
 
 from cxrstack.errors import UserError
 from cxrstack.files import read_json
@@ -63,6 +63,7 @@ def test_mlflow_nests_a_sweep_and_links_what_was_reused(swept, monkeypatch):
     assert parent("other of other.lr=0.01") == job.info.run_name
     assert parent(job.info.run_name) == "sweep of other.lr"
     assert by_name["other.lr=1e+30"].info.status == "FAILED"
+    assert parent("other of other.lr=1e+30") == "other.lr=1e+30"
     assert "RUNNING" not in {run.info.status for run in runs}
     assert not [key for key in job.data.metrics if key.startswith("test")]
     reused = client.get_run(job.data.tags["model.resnet18"])
@@ -222,6 +223,18 @@ def test_no_secret_is_handed_to_a_launcher(repo, monkeypatch):
     with Workspaces.of_this_repo({}, repo.path / "sweeps/own") as workspaces:
         assert workspaces.environment["CXRSTACK_CACHE_GB"] == "7"
         assert "hush" not in repr(workspaces)
+
+
+def test_ray_is_refused_a_password_in_the_servers_address(finished, monkeypatch):
+    from cxrstack.sweeps.launching import sweep
+
+    pytest.importorskip("hydra_plugins.hydra_ray_launcher", reason="the extra `ray` is missing")
+    monkeypatch.chdir(finished.path)
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://name:hush@127.0.0.1:{free_port()}")
+    with pytest.raises(UserError, match="holds a password") as refused:
+        sweep(["seed=0,1", "hydra/launcher=ray"])
+    assert "hush" not in str(refused.value)
 
 
 def test_class_names_that_mlflow_would_refuse_are_logged_apart(tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ from cxrstack.stacking.selection import select
 from cxrstack.sweeps.plan import Choice, Plan, label
 from cxrstack.sweeps.workspaces import Workspaces
 from cxrstack.terminal import say
-from cxrstack.tracking.runs import Tracker
+from cxrstack.tracking.runs import JOB_VARIABLE, Tracker
 
 OUTCOME = "outcome.json"
 
@@ -48,9 +48,9 @@ class Job:
                 f"The node {socket.gethostname()} does not see {self.workspaces.root}: put the "
                 "repo and the images on storage that all nodes share, under the same path."
             )
-        os.environ.update(self.workspaces.environment)
         hydra = HydraConfig.get()
         choice = self.plan.choice(list(hydra.overrides.task))
+        os.environ.update(self.workspaces.environment | {JOB_VARIABLE: self._key(choice)})
         with chdir(self.workspaces.root):
             try:
                 outcome = self._run(choice)
@@ -114,10 +114,13 @@ class Job:
             run.describe(f"{as_markdown(label(choice))}\n\n{links}")
 
     def _log_failure(self, choice: Choice) -> None:
-        name, key = label(choice), self._key(choice)
-        # The store may be what failed.
-        with suppress(UserError, OSError), Tracker().run(name, key, self.sweep_run) as run:
-            run.failed = True
+        title, key = label(choice), self._key(choice)
+        with suppress(UserError, OSError):  # the store may be what failed
+            tracker = Tracker()
+            with tracker.run(title, key, self.sweep_run) as run:
+                run.failed = True
+                for name, stray in tracker.strays(key).items():
+                    run.adopt(name, stray, f"{name} of {title}")
 
     def _key(self, choice: Choice, *more: object) -> str:
         return digest(self.sweep_run, choice, *more)

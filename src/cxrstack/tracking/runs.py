@@ -3,6 +3,7 @@
 A cached stage logs nothing, so a run is found again by the hash of what made it.
 """
 
+import os
 import re
 import subprocess
 import time
@@ -25,6 +26,7 @@ from cxrstack.training.history import History
 
 KEY_TAG, CHECKPOINTS_TAG = "cxrstack.key", "cxrstack.has_checkpoints"
 PARENT_TAG, NAME_TAG, NOTE_TAG = "mlflow.parentRunId", "mlflow.runName", "mlflow.note.content"
+JOB_TAG, JOB_VARIABLE = "cxrstack.job", "CXRSTACK_JOB"  # how a job finds the runs of its stages
 LONGEST_NAME = 250  # of a run or a parameter, in MLflow's tables
 
 
@@ -102,6 +104,8 @@ class Tracker:
         self.tags = _commit()
         if dataset:
             self.tags |= {"data.hash": dataset.hash, "data.synthetic": str(dataset.synthetic)}
+        if job := os.environ.get(JOB_VARIABLE):
+            self.tags[JOB_TAG] = job
         self.client, self.experiment = open_store()
 
     @contextmanager
@@ -133,6 +137,15 @@ class Tracker:
             epochs, finished = found.data.metrics.get("epoch", 0), found.info.status == "FINISHED"
             return Run(self.client, self.experiment, found.info.run_id, finished, int(epochs))
         return None
+
+    def strays(self, job: str) -> dict[str, Run]:
+        """By name, the runs that this job began and that no other run holds."""
+        begun = self.client.search_runs([self.experiment], f"tags.`{JOB_TAG}` = '{job}'")
+        return {
+            found.info.run_name: Run(self.client, self.experiment, found.info.run_id)
+            for found in begun
+            if PARENT_TAG not in found.data.tags
+        }
 
     def named(self, name: str) -> list[str]:
         """The ids of the runs that have this name, or an id that starts with it."""
