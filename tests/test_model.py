@@ -94,6 +94,20 @@ print(model.predict(pandas.read_csv("artifacts/predictions.csv")).to_csv())"""
     assert not list(finished.path.glob("mlruns/**/*.pkl"))
 
 
+def test_mlflows_model_leaves_the_repos_lock_file_behind(alone, tmp_path, monkeypatch):
+    from cxrstack.tracking.logged_model import log_model
+    from cxrstack.tracking.runs import Tracker
+
+    monkeypatch.chdir(tmp_path)
+    for name in "uv.lock", "pyproject.toml":
+        (tmp_path / name).write_text("# hush")
+    with Tracker().run("run", "key") as run:
+        log_model(run, alone.model)
+    stored = [file for file in tmp_path.glob("mlruns/**/*") if file.is_file()]
+    assert "MLmodel" in {file.name for file in stored}
+    assert not [file for file in stored if b"# hush" in file.read_bytes()]
+
+
 def test_another_runtime_opens_the_networks(alone):
     import onnxruntime
 

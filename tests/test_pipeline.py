@@ -91,11 +91,15 @@ def test_kaggles_download_lands_in_data_and_is_versioned(tmp_path, phantom, monk
     import kagglehub
     from kagglehub.cache import Cache
     from kagglehub.handle import parse_dataset_handle
+    from kagglehub.kaggle_cache_resolver import DatasetKaggleCacheResolver
 
     from cxrstack.pipeline.running import configure
 
     def download(handle, output_dir, force_download):
         assert handle == "tawsifurrahman/covid19-radiography-database"
+        with monkeypatch.context() as patch:  # in a notebook, it would ignore `output_dir`
+            patch.setattr("kagglehub.kaggle_cache_resolver.is_in_kaggle_notebook", lambda: True)
+            assert not DatasetKaggleCacheResolver().is_supported()
         for label, name in ("Normal", "Normal"), ("Opacity", "COVID"):
             for part in "images", "masks":
                 shutil.copytree(phantom / label, f"{output_dir}/Dataset/{name}/{part}")
