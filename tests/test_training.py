@@ -114,7 +114,7 @@ def test_a_long_run_says_how_long_and_trains_the_same(unbroken, tmp_path, monkey
     )
 
 
-def test_the_estimate_counts_what_is_left_and_the_other_networks_arithmetic():
+def test_the_estimate_counts_what_is_left_and_the_other_networks_work():
     whole = ModelSettings(backbone="resnet18", size=224)
     assert operations(build_network(whole, 1000)) == pytest.approx(2 * 1.814e9, rel=1e-3)
     own = ModelSettings(**TINY)

@@ -17,6 +17,7 @@ from cxrstack.training.settings import ModelSettings
 LONG_RUN_SECONDS = 300
 TIMED_STEPS = range(2, 7)  # the first steps trace the graph
 PASSES_PER_STEP = 3  # forward, and back to both the inputs and the weights
+OPERATIONS_PER_VALUE = 150  # that take as long as moving one activation; fitted to step times
 
 
 def operations(model: keras.Model | None) -> int:
@@ -29,20 +30,24 @@ def operations(model: keras.Model | None) -> int:
     )
 
 
+def _activations(model: keras.Model) -> int:
+    return sum(math.prod(layer.output.shape[1:]) for layer in model.layers)
+
+
 @dataclass(frozen=True)
 class Work:
-    """A training's arithmetic, in operations."""
+    """A training's cost, in operations."""
 
     step: int
     epochs: list[int]  # each with its validation
 
     @classmethod
     def of(cls, settings: ModelSettings, dataset: Dataset) -> Self:
-        network = build_network(settings, len(dataset.classes))
-        front, trained = map(operations, split_frozen(network))
-        # A fixed set of views has passed the front before the first step.
-        image = (front if settings.views is None else 0) + PASSES_PER_STEP * trained
-        step = settings.batch_size * image
+        front, trained_part = split_frozen(build_network(settings, len(dataset.classes)))
+        # The front's layers are fused, and a fixed set of views has passed it before any step.
+        frozen = operations(front) if settings.views is None else 0
+        trained = operations(trained_part) + OPERATIONS_PER_VALUE * _activations(trained_part)
+        step = settings.batch_size * (frozen + PASSES_PER_STEP * trained)
         validation = len(validation_part(dataset, settings)) * trained
         counts = steps_per_epoch(len(dataset.part("train")), settings)
         return cls(step, [count * step + validation for count in counts])
@@ -66,7 +71,7 @@ class Estimate:
             yield
 
     def message(self, seconds_per_step: float, epochs_done: int) -> str:
-        """The other networks are taken to get through their arithmetic as fast as this one."""
+        """The other networks are taken to get through their work as fast as this one."""
         own = Work.of(self.settings, self.dataset)
         speed = own.step / seconds_per_step
         text = f"{self.name} will take about {duration(sum(own.epochs[epochs_done:]) / speed)}"
