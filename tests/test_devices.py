@@ -1,5 +1,6 @@
 """The GPU code, with two logical CPUs in the place of GPUs."""
 
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,13 @@ assert abs(alone[-1][1] - np.log(2)) > 0.005
 both = trainer(WorkCache(Path(sys.argv[1])))  # with batch norm, dropout and Muon
 history = both.fit(Path(sys.argv[1]), lambda history: None)
 assert history[-1]["train_loss"] < history[0]["train_loss"]"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere TensorFlow decides")
+def test_tensorflow_uses_onednn_on_any_x86_processor():
+    from tensorflow.python.util import _pywrap_util_port
+
+    assert _pywrap_util_port.IsMklEnabled()
 
 
 def test_two_replicas_train_as_one_does(tmp_path):
