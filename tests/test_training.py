@@ -1,5 +1,6 @@
 import os
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from cxrstack.errors import UserError
 from cxrstack.networks.network import build_network
 from cxrstack.networks.runtime import keras
 from cxrstack.networks.scoring import Scorer
+from cxrstack.terminal import progress
 from cxrstack.training.augmentation import Augmentation
 from cxrstack.training.estimate import Estimate, Work, operations
 from cxrstack.training.history import figures
@@ -125,6 +127,13 @@ def test_the_estimate_counts_what_is_left_and_the_other_networks_work():
     others = {"a": own, "b": ModelSettings(**TINY | {"epochs": 8})}
     message = Estimate("net", own, others, DATASET).message(seconds_per_step=72, epochs_done=1)
     assert "about 21 min. Add roughly 84 min for a, b," in message
+
+
+def test_a_slow_first_step_does_not_count_towards_the_time_left(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=iter([500, 540]).__next__)
+    monkeypatch.setattr("cxrstack.terminal.time", clock)
+    assert list(progress(range(2), "net", total=4)) == [0, 1]
+    assert capsys.readouterr().err == "net: 50%, 80 s left\n"
 
 
 def test_a_full_cache_costs_only_time(unbroken, tmp_path):

@@ -28,10 +28,12 @@ def progress[Item](items: Iterable[Item], title: str, total: int) -> Iterator[It
         layout = "{desc} {percentage:3.0f}% |{bar}| {remaining} left"
         yield from tqdm(items, title, total, leave=False, delay=0.5, bar_format=layout)
         return
-    started = reported = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
-        if (now := time.monotonic()) - reported > LOG_INTERVAL_SECONDS:
+        now = time.monotonic()
+        if done == 1:  # which may have traced a graph, and says nothing of the pace
+            started = reported = now
+        elif now - reported > LOG_INTERVAL_SECONDS:
             reported = now
-            left = (now - started) * (total - done) / done
+            left = (now - started) * (total - done) / (done - 1)
             say(f"{title}: {done / total:.0%}, {duration(left)} left")
