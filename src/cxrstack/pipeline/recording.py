@@ -63,7 +63,7 @@ def log_models(
                     {prefix + k.replace("_", ".", 1): v for k, v in rows[member].items()}
                 )
                 run.log_files(plots.glob(f"confusion-{member}.png"), "plots")
-            links.append(parent.adopt(name, run, f"{name} of {title}"))
+            links.append(parent.adopt(name, run, title))
     return f"Models: {', '.join(links)}"
 
 

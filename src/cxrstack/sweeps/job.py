@@ -120,7 +120,7 @@ class Job:
             with tracker.run(title, key, self.sweep_run) as run:
                 run.failed = True
                 for name, stray in tracker.strays(key).items():
-                    run.adopt(name, stray, f"{name} of {title}")
+                    run.adopt(name, stray, title)
 
     def _key(self, choice: Choice, *more: object) -> str:
         return digest(self.sweep_run, choice, *more)

@@ -89,7 +89,7 @@ class Run:
         self.tag(f"model.{name}", child.id)
         if PARENT_TAG not in (tags := child.tags()):
             child.tag(PARENT_TAG, self.id)
-            child.tag(NAME_TAG, title[:LONGEST_NAME])
+            child.tag(NAME_TAG, f"{name} of {title}"[:LONGEST_NAME])
         reused = tags.get(PARENT_TAG, self.id) != self.id
         return f"[{name}](#/experiments/{self.experiment}/runs/{child.id}){' (reused)' * reused}"
 
