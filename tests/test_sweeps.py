@@ -9,7 +9,8 @@ import pytest
 from support import REPO, free_port, wait_until
 
 from cxrstack.errors import UserError
-from cxrstack.files import read_json
+from cxrstack.files import digest, read_json
+from cxrstack.pipeline.stage import LOCKS
 from cxrstack.sweeps.plan import Plan, label
 from cxrstack.sweeps.ranking import Ranking
 
@@ -128,6 +129,14 @@ def test_two_sweeps_at_once_train_their_common_model_once(repo):
         2,
         3,
     ]
+
+
+def test_two_jobs_at_once_fit_their_common_meta_learner_once(repo):
+    jobs = "select.by=accuracy,balanced_accuracy", "hydra.launcher.n_jobs=2"
+    repo.run(*SWEEP, "meta.logistic.penalty=3", "hydra/launcher=joblib", *jobs)
+    workspaces = repo.path.glob(".dvc/tmp/workspaces/[0-9]")
+    fitted_here = LOCKS / digest(["stages/meta.py", "logistic"])  # a stage leaves its lock file
+    assert sum((workspace / fitted_here).exists() for workspace in workspaces) == 1
 
 
 def test_runs_of_the_first_release_keep_their_files_when_moved(finished, tmp_path, monkeypatch):
